@@ -1,0 +1,80 @@
+"""LeSiNN: least similar nearest neighbours (Pang, Ting and Albrecht, 2015)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xpod._typing import Array, HostArray, Seed
+from xpod.algorithms.model import (
+    LeftOut,
+    check_count,
+    check_fittable,
+    check_flag,
+    check_model_size,
+)
+from xpod.algorithms.sampling import draw_samples, generator
+from xpod.algorithms.scaling import fit_scaling
+from xpod.backends import HOST
+from xpod.backends.base import Cost
+from xpod.backends.rows import Rows
+from xpod.kernels.nearest import PointSets, neighbours, sum_nearest
+from xpod.kernels.scaling import Scaling, rescale
+
+_ROWS_AT_ONCE = 1024
+
+
+class LeSiNNModel(NamedTuple):
+    """Fitted LeSiNN subsamples."""
+
+    scaling: Scaling
+    subsamples: PointSets
+    unit: Array  # () the score of one model unit of distance
+
+    @property
+    def cost(self) -> Cost:
+        return self.subsamples.cost
+
+    def score(self, X: Array) -> Array:
+        """Return the mean, over the subsamples, of the distance to the nearest row."""
+        total = sum_nearest(X, self.scaling, self.subsamples)
+        return total / self.subsamples.points.shape[0] * self.unit
+
+
+def fit(
+    rows: Rows, *, seed: Seed, n_estimators: int, max_samples: int, standardize: bool
+) -> tuple[LeSiNNModel, HostArray, Array]:
+    """Return the model, the rows that it sampled, and their values in the user's units."""
+    check_fittable(rows)
+    n_rows, n_features = rows.shape
+    count = check_count("n_estimators", n_estimators)
+    size = min(check_count("max_samples", max_samples), n_rows)
+    check_model_size(count * size * (2 * n_features + 1), "n_estimators or max_samples")
+
+    rng = generator(seed)
+    scaling = fit_scaling(rows, rng, standardize=check_flag("standardize", standardize))
+    sampled = draw_samples(rng, n_rows, size, count)
+    subsamples = rows.take(rows.workplace.from_host(sampled))
+    xp = rows.workplace.xp
+    unit = xp.asarray(xp.ones_like(scaling.factor[0]) if standardize else 1 / scaling.factor[0])
+    return LeSiNNModel(scaling, PointSets(rescale(subsamples, scaling)), unit), sampled, subsamples
+
+
+def leave_out(
+    model: LeSiNNModel, sampled: HostArray, subsamples: HostArray, n_jobs: int | None
+) -> LeftOut:
+    """Give each sampled row the distance to the next row of its subsample, in place of 0."""
+    count, size = sampled.shape
+    rows, which, times = np.unique(sampled.ravel(), return_inverse=True, return_counts=True)
+    if size == 1:  # alone in a subsample, a row is judged by the other subsamples
+        return LeftOut(rows, lambda scores: scores * count / np.maximum(count - times, 1))
+
+    def next_nearest(task: int) -> HostArray:
+        member, part = divmod(task, parts)
+        block = subsamples[member, part * _ROWS_AT_ONCE : (part + 1) * _ROWS_AT_ONCE]
+        own = PointSets(model.subsamples.points[member : member + 1])
+        return neighbours(block, model.scaling, own, 2)[0][:, 1]  # type: ignore[no-any-return]
+
+    parts = -(-size // _ROWS_AT_ONCE)
+    distances = np.concat(HOST.map(next_nearest, range(count * parts), n_jobs if size > 64 else 1))
+    rise = np.bincount(which, distances) / count * model.unit
+    return LeftOut(rows, lambda scores: scores + rise)

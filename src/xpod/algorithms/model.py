@@ -1,0 +1,80 @@
+"""What every model record and every fit have in common."""
+
+from collections.abc import Callable, Iterator
+from numbers import Integral
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+
+from xpod._typing import Array, HostArray
+from xpod.backends.base import Scores
+from xpod.backends.rows import Rows
+from xpod.config import get_config
+from xpod.kernels.scaling import Scaling
+
+Record = TypeVar("Record")
+
+
+class Model(Scores, Protocol):
+    """A NamedTuple of arrays, or of such tuples, that scores a block of rows."""
+
+    @property
+    def scaling(self) -> Scaling: ...
+
+    def _replace(self, *, scaling: Scaling) -> Self: ...
+
+
+class LeftOut(NamedTuple):
+    """How the scores of sampled rows change when they are left out of their own samples."""
+
+    rows: HostArray  # distinct
+    rescore: Callable[[HostArray], HostArray]  # from their scores as new rows
+
+
+def map_arrays(function: Callable[[Array], Array], record: Record) -> Record:
+    """Return the record with `function` applied to each of its arrays."""
+    if isinstance(record, tuple):
+        return type(record)(*(map_arrays(function, field) for field in record))
+    return record if record is None else function(record)  # type: ignore[no-any-return]
+
+
+def arrays_of(record: Any) -> Iterator[Array]:
+    """Yield each array of a record."""
+    if isinstance(record, tuple):
+        for field in record:
+            yield from arrays_of(field)
+    elif record is not None:
+        yield record
+
+
+def check_count(name: str, value: Any, lowest: int = 1) -> int:
+    """Return a parameter that counts something, as an int."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < lowest:
+        raise ValueError(f"{name} must be an integer of at least {lowest}, got {value!r}.")
+    return int(value)
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """Return a parameter that is on or off, as a bool."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
+
+
+def check_fittable(rows: Rows) -> None:
+    """Refuse a table without rows or columns."""
+    for size, what in zip(rows.shape, ("sample(s)", "feature(s)"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"X has 0 {what} (shape={rows.shape}) while a minimum of 1 is required to fit."
+            )
+
+
+def check_model_size(n_values: int, remedy: str) -> None:
+    """Refuse a model of `n_values` 8-byte values if it passes the memory limit."""
+    size, limit = n_values * 8 / 2**20, get_config().max_model_memory
+    if size > limit:
+        raise ValueError(
+            f"This model would take {size:,.1f} MiB, above the limit of {limit:,g} MiB. "
+            f"Lower {remedy}, or raise the limit with xpod.config_context(max_model_memory=...)."
+        )

@@ -1,0 +1,36 @@
+"""Random draws. They are made on the host, so that one seed means one model everywhere."""
+
+import numpy as np
+
+from xpod._typing import HostArray, Seed
+
+_SMALL_SAMPLE = 32
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    """Return the generator that a seed stands for."""
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ValueError(
+            "The seed (random_state) must be None, a non-negative integer or a NumPy "
+            f"Generator or RandomState, got {seed!r}."
+        ) from None
+
+
+def draw_samples(rng: np.random.Generator, population: int, size: int, count: int) -> HostArray:
+    """Return `count` sorted samples, each of `size` distinct numbers below `population`."""
+    if size == population:
+        return np.tile(np.arange(size), (count, 1))
+    samples = np.empty((count, size), np.int64)
+    if size > _SMALL_SAMPLE:
+        for sample in samples:
+            sample[:] = rng.choice(population, size, replace=False, shuffle=False)
+    else:
+        # Floyd's method, for all samples at once.
+        for drawn, highest in enumerate(range(population - size, population)):
+            pick = rng.integers(highest + 1, size=count)
+            is_taken = (samples[:, :drawn] == pick[:, None]).any(axis=1)
+            samples[:, drawn] = np.where(is_taken, highest, pick)
+    samples.sort(axis=1)
+    return samples

@@ -1,0 +1,134 @@
+"""Score any rows with a model record: on the right backend, in the right float, by blocks."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from xpod._typing import Array, DType, HostArray
+from xpod.algorithms.model import Model, Record, map_arrays
+from xpod.backends import HOST, Backend, holder
+from xpod.backends.base import FLOAT32, FLOAT64, Stream
+from xpod.backends.rows import Rows
+from xpod.kernels.scaling import Scaling, rescale_rows
+
+# From a block's scores to what the caller wants of each row.
+Finish = Callable[[Array], tuple[Array, ...]]
+
+
+def place(record: Record, backend: Backend, dtype: DType) -> Record:
+    """Return the record on the backend's device, with floats of NumPy's `dtype`."""
+
+    def move(array: Array) -> Array:
+        source = holder(array)
+        if source.name != backend.name or source is HOST or not backend.reads(source):
+            source, array = HOST, source.to_host(array).view()
+        xp = source.xp
+        target = getattr(xp, dtype.name)
+        if array.dtype != target and xp.isdtype(array.dtype, "real floating"):
+            largest = float(min(np.finfo(dtype).max, xp.finfo(array.dtype).max))
+            array = xp.astype(xp.asarray(xp.clip(array, -largest, largest)), target)
+        return backend.hold(array)
+
+    return map_arrays(move, record)
+
+
+class Scorer:
+    """A model, with its copy on each device where it has been used."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._placed: dict[tuple[Any, ...], Model] = {}
+
+    def _on(self, backend: Backend, dtype: DType, *, is_prescaled: bool = False) -> Model:
+        key = backend, dtype, is_prescaled
+        if (placed := self._placed.get(key)) is None:
+            model = self.model
+            if is_prescaled:
+                zeros = np.zeros(model.scaling.factor.shape)
+                model = model._replace(scaling=Scaling(zeros, zeros, zeros + 1))
+            placed = self._placed[key] = place(model, backend, dtype)
+        return placed
+
+    # Overflow far from the data is expected, and so are rows that are not finite.
+    @np.errstate(all="ignore")
+    def run(
+        self,
+        rows: Rows,
+        backend: Backend,
+        finish: Finish = lambda scores: (scores,),
+        n_jobs: int | None = None,
+        advance: Callable[[int], Any] = lambda rows: None,
+    ) -> tuple[Array, ...]:
+        """Return ``finish(scores)``: on the device if the rows are scored there, else on the host.
+
+        A row that is not finite is an error, or has the score NaN while tracing.
+        """
+        dtype = FLOAT32 if rows.is_float32 else backend.widest_float
+        if rows.array is None or backend != rows.home:
+            return self._run_from_host(rows, backend, dtype, finish, n_jobs, advance)
+        if rows.shape[0] == 0:
+            return finish(backend.from_host(np.empty(0, dtype)))
+        scores = backend.score_array(self._on(backend, dtype), rows.array, advance)
+        if not backend.is_tracing and backend.xp.any(backend.xp.isnan(scores)):
+            raise rows.not_finite_error()
+        return finish(scores)
+
+    def _run_from_host(
+        self,
+        rows: Rows,
+        backend: Backend,
+        dtype: DType,
+        finish: Finish,
+        n_jobs: int | None,
+        advance: Callable[[int], Any],
+    ) -> tuple[HostArray, ...]:
+        n_rows = rows.shape[0]
+        # Wider input is centred on the host before a float32-only backend narrows it.
+        is_prescaled = dtype is FLOAT32 and not rows.is_float32
+        outputs: dict[int, HostArray] = {}
+
+        def read_prescaled(start: int, stop: int) -> HostArray:
+            z, zeros = rescale_rows(rows.block(start, stop), self._on(HOST, FLOAT64).scaling)
+            largest = np.finfo(dtype).max
+            return np.clip(z + zeros[:, None], -largest, largest).astype(dtype)  # type: ignore[no-any-return]
+
+        def write(start: int, scores: HostArray) -> None:
+            count = len(scores)
+            if np.count_nonzero(scores != scores):
+                raise rows.not_finite_error()
+            for number, part in enumerate(finish(scores)):
+                if count == n_rows:
+                    outputs[number] = part
+                    continue
+                if number not in outputs:  # setdefault, as another thread may be here too
+                    outputs.setdefault(number, np.empty((n_rows, *part.shape[1:]), part.dtype))
+                outputs[number][start : start + count] = part
+            advance(count)
+
+        if n_rows == 0:
+            return finish(np.empty(0, dtype))
+        read = read_prescaled if is_prescaled else rows.block
+        model = self._on(backend, dtype, is_prescaled=is_prescaled)
+        backend.score_stream(model, Stream(rows.shape, read, write, dtype, n_jobs))
+        return tuple(outputs.values())
+
+
+def deliver(result: Array, home: Backend) -> Array:
+    """Return a result in the library and on the device of the input."""
+    return home.from_host(result) if isinstance(result, np.ndarray) else result
+
+
+@contextmanager
+def progress(n_rows: int, label: str) -> Iterator[Callable[[int], Any]]:
+    """Show a progress bar, and yield the function that advances it."""
+    from tqdm.auto import tqdm
+
+    with tqdm(total=n_rows, desc=label, unit="rows", unit_scale=True) as bar:
+
+        def advance(count: int) -> None:
+            with bar.get_lock():
+                bar.update(count)
+
+        yield advance

@@ -1,0 +1,228 @@
+"""What xpod asks of an array library, answered with the Array API standard alone."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
+
+import array_api_compat as compat
+import numpy as np
+
+from xpod._typing import Array, DType, HostArray, Namespace
+from xpod.config import get_config
+
+Carry = TypeVar("Carry")
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+class Cost(NamedTuple):
+    """What scoring one row takes, roughly. It sizes the blocks."""
+
+    work: int  # arithmetic operations over the whole model
+    width: int  # intermediate values for one ensemble member
+
+
+class Scores(Protocol):
+    """A model record, as a block runner sees it."""
+
+    @property
+    def cost(self) -> Cost: ...
+
+    def score(self, X: Array) -> Array: ...
+
+
+class Stream(NamedTuple):
+    """Host rows to be scored block by block. Its functions may be called from any thread."""
+
+    shape: tuple[int, int]
+    read: Callable[[int, int], HostArray]  # (start, stop) -> rows
+    write: Callable[[int, HostArray], None]  # (start, scores)
+    dtype: DType  # NumPy's name for the float to compute in
+    n_jobs: int | None
+
+
+@dataclass(frozen=True)
+class Backend:
+    """An array library on one device. Subclasses add what their library does better."""
+
+    xp: Namespace
+    device: Any
+
+    name: ClassVar[str] = "array-api"
+    kernels: ClassVar[str | None] = None  # the package of fused forms, under xpod.kernels
+
+    @classmethod
+    def holding(cls, array: Array) -> Self:
+        return cls(compat.array_namespace(array), compat.device(array))
+
+    @classmethod
+    def current(cls) -> Self:
+        """Return the library on the device where it would put a new array."""
+        raise NotImplementedError
+
+    def devices(self) -> list[str]:
+        return [str(device) for device in self.xp.__array_namespace_info__().devices()]
+
+    @property
+    def is_accelerator(self) -> bool:
+        return False
+
+    @property
+    def is_tracing(self) -> bool:
+        """Whether arrays are placeholders whose values cannot be read."""
+        return False
+
+    @property
+    def is_fused(self) -> bool:
+        return self.kernels is not None and get_config().fused
+
+    @property
+    def widest_float(self) -> DType:
+        """NumPy's name for the widest float that the device has."""
+        return FLOAT64 if "float64" in self._dtypes else FLOAT32
+
+    @property
+    def index_dtype(self) -> DType:
+        """The integer type that the library gathers with soonest."""
+        return self.xp.int32
+
+    @cached_property
+    def _dtypes(self) -> Any:
+        return self.xp.__array_namespace_info__().dtypes(device=self.device)
+
+    @property
+    def scratch_bytes(self) -> int:
+        """The size to aim for in a block's largest intermediate array."""
+        return get_config().working_bytes // 8
+
+    # Moving arrays
+
+    def from_host(self, array: HostArray) -> Array:
+        """Put a NumPy array on the device, narrowed if the device has no 64-bit types."""
+        if array.dtype.kind in "fi" and array.dtype.name not in self._dtypes:
+            array = array.astype(f"{array.dtype.kind}4")
+        return self.xp.asarray(array, device=self.device, copy=True)
+
+    def to_host(self, array: Array) -> HostArray:
+        return np.from_dlpack(array, device="cpu")
+
+    def host_view(self, array: Array) -> HostArray | None:
+        """Return `array` as NumPy if it is better read from the host, at no cost."""
+        return None
+
+    def reads(self, other: "Backend") -> bool:
+        """Whether arrays held by `other`, of the same library, can be used here as they are."""
+        return other == self
+
+    def hold(self, array: Array) -> Array:
+        """Return an array of this library, or of NumPy, ready to be kept in a model."""
+        return self.from_host(array) if isinstance(array, np.ndarray | np.generic) else array
+
+    def forget_traces(self) -> None:
+        """Drop compiled functions that may hold a model that has since changed."""
+
+    # What the standard lacks
+
+    def take(self, array: Array, indices: Array) -> Array:
+        """Gather along the first axis. The caller promises indices in range, none negative."""
+        return self.xp.take(array, indices, axis=0)
+
+    def smallest(self, values: Array, k: int) -> Array:
+        """Return the positions of the `k` smallest values of each row, in stable order."""
+        return self.xp.argsort(values, axis=1, stable=True)[:, :k]
+
+    def erf(self, values: Array) -> Array:
+        from scipy.special import erf
+
+        return self.from_host(erf(self.to_host(values)))
+
+    def put(self, array: Array, indices: HostArray, values: HostArray) -> Array:
+        """Return `array` with `values` at the distinct `indices`; it may be overwritten."""
+        changed = self.to_host(array).copy()
+        changed[indices] = values
+        return self.from_host(changed)
+
+    # Loops over the first axis of a model's arrays
+
+    def fold(
+        self,
+        step: Callable[..., Carry],
+        carry: Carry,
+        arrays: Sequence[Array | None],
+        group: int,
+    ) -> Carry:
+        """Apply ``carry = step(carry, *slices)`` to slices of `group` entries, in order."""
+        for start in range(0, leading_size(arrays), group):
+            carry = step(carry, *slice_all(arrays, start, start + group))
+        return carry
+
+    def sum_members(
+        self,
+        step: Callable[..., Array],
+        zeros: Array,
+        arrays: Sequence[Array | None],
+        width: int,
+    ) -> Array:
+        """Add up ``step(*slices)``, of shape (members, rows), over an ensemble.
+
+        A member takes `width` intermediate values a row. Members are added one at a
+        time, so that rounding does not depend on how many fit into memory together.
+        """
+
+        def add(total: Array, *members: Array) -> Array:
+            for scores in self.xp.unstack(step(*members)):
+                total = total + scores
+            return total
+
+        return self.fold(add, zeros, arrays, self.members_at_once(zeros, width))
+
+    def members_at_once(self, per_row: Array, width: int) -> int:
+        row_bytes = width * self.xp.finfo(per_row.dtype).bits // 8
+        return max(1, int(self.scratch_bytes // max(1, per_row.shape[0] * row_bytes)))
+
+    def map_members(
+        self,
+        step: Callable[..., tuple[Array, ...]],
+        arrays: Sequence[Array | None],
+        width: int,
+        n_jobs: int | None = None,
+    ) -> tuple[Array, ...]:
+        """Join ``step(*slices)`` over an ensemble whose members each take `width` values."""
+        group = max(1, self.scratch_bytes // (8 * width))
+        starts = range(0, leading_size(arrays), group)
+        parts = self.map(
+            lambda start: step(*slice_all(arrays, start, start + group)), starts, n_jobs
+        )
+        return tuple(self.xp.concat(part) for part in zip(*parts, strict=True))
+
+    def map(self, task: Callable[[int], Any], starts: range, n_jobs: int | None) -> list[Any]:
+        return [task(start) for start in starts]
+
+    # Loops over rows
+
+    def block_rows(self, model: Scores, n_features: int) -> int:
+        return max(1, self.scratch_bytes // (8 * max(n_features, model.cost.width)))
+
+    def score_array(self, model: Scores, X: Array, advance: Callable[[int], Any]) -> Array:
+        """Score rows that are on the device, in blocks of bounded size."""
+        rows = self.block_rows(model, X.shape[1])
+        parts = []
+        for start in range(0, X.shape[0], rows):
+            parts.append(model.score(X[start : min(start + rows, X.shape[0]), ...]))
+            advance(parts[-1].shape[0])
+        return parts[0] if len(parts) == 1 else self.xp.concat(parts)
+
+    def score_stream(self, model: Scores, stream: Stream) -> None:
+        """Score rows that are on the host."""
+        raise NotImplementedError
+
+
+def leading_size(arrays: Sequence[Array | None]) -> int:
+    """Return the length of the first axis, which the arrays share."""
+    return int(next(array.shape[0] for array in arrays if array is not None))
+
+
+def slice_all(arrays: Sequence[Array | None], start: int, stop: int) -> list[Array | None]:
+    """Slice the first axis of each array; None stays None."""
+    stop = min(stop, leading_size(arrays))
+    return [None if array is None else array[start:stop, ...] for array in arrays]

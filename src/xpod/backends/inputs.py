@@ -1,0 +1,55 @@
+"""Check what a caller passes as X, and wrap it as `Rows`."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from xpod._typing import HostArray
+from xpod.backends import HOST, backend_of
+from xpod.backends.rows import DeviceRows, Rows, SparseRows
+
+
+def as_rows(X: Any) -> Rows:
+    """Wrap an array of any library, a sparse matrix or nested lists."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub":
+        return Rows(X)
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
+        _check_layout(X.shape, is_complex=X.dtype.kind == "c")
+        return SparseRows(X.tocsr())
+    home = backend_of(X)
+    if home is None or home is HOST:
+        return Rows(_as_host_numbers(X))
+    _check_layout(X.shape, is_complex=home.xp.isdtype(X.dtype, "complex floating"))
+    view = home.host_view(X)
+    return DeviceRows(X, home) if view is None else Rows(view, home)
+
+
+def _as_host_numbers(X: Any) -> HostArray:
+    try:
+        array = np.asarray(X)
+    except ValueError as error:
+        raise ValueError(f"X must have rows of equal length: {error}") from None
+    _check_layout(array.shape, is_complex=array.dtype.kind == "c")
+    if array.dtype.kind == "O":
+        try:
+            array = array.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"X must hold numbers only: {error}") from None
+    if array.dtype.kind not in "fiub":
+        raise ValueError(f"X must hold numbers, not values of type {array.dtype}.")
+    return np.where(X.mask, np.nan, array) if np.ma.is_masked(X) else array
+
+
+def _check_layout(shape: tuple[int, ...], *, is_complex: bool) -> None:
+    if is_complex:
+        raise ValueError("Complex data not supported: X must hold real numbers.")
+    if len(shape) != 2:
+        advice = (
+            " Reshape your data with X.reshape(-1, 1) if it is one column, "
+            "or X.reshape(1, -1) if it is one row."
+        )
+        raise ValueError(
+            f"X must be 2-D (rows, columns), got a {len(shape)}-D input of shape {tuple(shape)}."
+            + advice * (len(shape) == 1)
+        )

@@ -1,0 +1,88 @@
+"""NumPy: cache-sized blocks on a few threads."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from xpod._typing import Array, DType, HostArray
+from xpod.backends.base import FLOAT64, Backend, Scores, Stream
+from xpod.backends.threads import run_in_threads, thread_count
+from xpod.config import get_config
+
+# A block takes milliseconds: long beside Python's overhead, short beside a Ctrl-C.
+_BLOCK_WORK = 2**28
+# Less work than this is done sooner than a thread starts.
+_THREAD_WORK = 2**24
+_FUSED_ROWS = range(64, 2**16)
+_PORTABLE_ROWS = 4096
+_CACHE_BYTES = 2**21
+
+
+class NumpyBackend(Backend):
+    """The host."""
+
+    name = "numpy"
+    kernels = "cpu"
+
+    def devices(self) -> list[str]:
+        return [f"CPU, {thread_count(None)} threads"]
+
+    @property
+    def widest_float(self) -> DType:
+        return FLOAT64
+
+    @property
+    def index_dtype(self) -> DType:
+        return np.intp
+
+    @property
+    def scratch_bytes(self) -> int:
+        return min(_CACHE_BYTES, super().scratch_bytes // thread_count(None))
+
+    def from_host(self, array: HostArray) -> Array:
+        return array
+
+    def to_host(self, array: Array) -> HostArray:
+        return np.asarray(array)
+
+    def host_view(self, array: Array) -> HostArray:
+        return np.asarray(array)
+
+    def take(self, array: Array, indices: Array) -> Array:
+        return array.take(indices, axis=0, mode="wrap")  # the mode with the cheapest check
+
+    def put(self, array: Array, indices: HostArray, values: HostArray) -> Array:
+        array[indices] = values
+        return array
+
+    def map(self, task: Callable[[int], Any], starts: range, n_jobs: int | None) -> list[Any]:
+        results: dict[int, Any] = {}
+        run_in_threads(lambda start: results.update({start: task(start)}), starts, n_jobs)
+        return [results[start] for start in starts]
+
+    def score_stream(self, model: Scores, stream: Stream) -> None:
+        n_rows, n_features = stream.shape
+
+        def score_block(start: int, stop: int) -> None:
+            stream.write(start, model.score(stream.read(start, stop)))
+
+        if n_rows == 1:
+            score_block(0, 1)
+            return
+        threads, work = thread_count(stream.n_jobs), model.cost.work + n_features
+        rows = min(max(_BLOCK_WORK // work, _FUSED_ROWS.start), _FUSED_ROWS.stop)
+        if self.is_fused:
+            # Only converting a block takes memory.
+            rows = min(rows, max(1, get_config().working_bytes // (32 * n_features * threads)))
+        else:
+            rows = min(rows, _PORTABLE_ROWS, self.block_rows(model, n_features))
+        rows = min(rows, max(-(-n_rows // threads), _THREAD_WORK // work, _FUSED_ROWS.start))
+        run_in_threads(
+            lambda start: score_block(start, min(start + rows, n_rows)),
+            range(0, n_rows, rows),
+            threads,
+        )
+
+
+HOST = NumpyBackend(np, "cpu")

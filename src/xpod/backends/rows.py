@@ -1,0 +1,130 @@
+"""A table of numbers wherever it lives, read by blocks or by sample and never copied whole."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from xpod._typing import Array, HostArray
+from xpod.backends import HOST, Backend, holder
+from xpod.config import get_config
+
+
+class Rows:
+    """Rows in a NumPy array.
+
+    Attributes
+    ----------
+    home : Backend
+        Where results for these rows belong.
+    workplace : Backend
+        Where `take` puts its rows, and so where a model is built.
+    array : array or None
+        The rows, if they are best scored where they are and not through `block`.
+    """
+
+    workplace: Backend = HOST
+    array: Array | None = None
+    column_names: list[str] | None = None
+
+    def __init__(self, data: Any, home: Backend = HOST) -> None:
+        self._data, self.home = data, home
+        self.shape: tuple[int, int] = data.shape
+
+    @property
+    def is_float32(self) -> bool:
+        return bool(self._data.dtype.char == "f")
+
+    def block(self, start: int, stop: int) -> HostArray:
+        """Return consecutive rows on the host."""
+        return self._data[start:stop]  # type: ignore[no-any-return]
+
+    def _gather(self, indices: Array) -> Array:
+        # Not numpy.take, which first copies an array that is not C-contiguous.
+        return self._data[indices]
+
+    def take(self, indices: Array) -> Array:
+        """Return the rows at `indices`, of any shape, with the columns as a last axis."""
+        xp = self.workplace.xp
+        sample = self._checked(self._gather(xp.reshape(indices, (-1,))))
+        return xp.reshape(sample, (*indices.shape, self.shape[1]))
+
+    def column_range(self) -> Array:
+        """Return the lowest and the highest value of each column, as two rows."""
+        ends = [_ends(block) for _, block in self._blocks()]
+        return self._checked(_ends(np.concat(ends)))
+
+    def moved_to(self, backend: Backend) -> "Rows":
+        """Return all the rows as one array of `backend`."""
+        is_there = self.array is not None and backend.name == self.home.name
+        data = self.array if is_there else backend.from_host(self.block(0, self.shape[0]))
+        return DeviceRows(data, backend)
+
+    def _checked(self, values: Array) -> Array:
+        xp = self.workplace.xp
+        is_float = xp.isdtype(values.dtype, "real floating")
+        if is_float and not self.workplace.is_tracing and not xp.all(xp.isfinite(values)):
+            raise self.not_finite_error()
+        return values
+
+    def _blocks(self) -> Iterator[tuple[int, HostArray]]:
+        n_rows, n_features = self.shape
+        rows = max(1, get_config().working_bytes // (32 * n_features))
+        for start in range(0, n_rows, rows):
+            yield start, self.block(start, min(start + rows, n_rows))
+
+    def not_finite_error(self) -> ValueError:
+        """Return the error that names the first cell that is NaN or infinite."""
+        for start, block in self._blocks():
+            bad = ~np.isfinite(block.astype(np.float64))
+            if bad.any():
+                row, column = divmod(int(bad.argmax()), self.shape[1])
+                name = column if self.column_names is None else repr(self.column_names[column])
+                what = "NaN" if np.isnan(block[row, column]) else "infinity"
+                return ValueError(
+                    f"X contains {what} at row {start + row}, column {name}. "
+                    "Detectors need finite numbers: drop or impute such values first."
+                )
+        return ValueError("The model holds values that are not finite, so it cannot score.")
+
+
+class SparseRows(Rows):
+    """Rows in a SciPy CSR matrix."""
+
+    def block(self, start: int, stop: int) -> HostArray:
+        return self._data[start:stop].toarray()  # type: ignore[no-any-return]
+
+    def _gather(self, indices: Array) -> Array:
+        return self._data[indices].toarray()
+
+
+class DeviceRows(Rows):
+    """Rows in another library's array. Only what is sampled leaves its device."""
+
+    def __init__(self, data: Array, home: Backend) -> None:
+        super().__init__(data, home)
+        self.array = data
+        self.workplace = home if home.is_tracing else HOST
+
+    @property
+    def is_float32(self) -> bool:
+        return bool(self._data.dtype == self.home.xp.float32)
+
+    def block(self, start: int, stop: int) -> HostArray:
+        return self.home.to_host(self._data[start:stop, ...])
+
+    def _gather(self, indices: Array) -> Array:
+        return self._to_workplace(self.home.xp.take(self._data, self.home.hold(indices), axis=0))
+
+    def column_range(self) -> Array:
+        return self._checked(self._to_workplace(_ends(self._data)))
+
+    def _to_workplace(self, values: Array) -> Array:
+        return values if self.workplace == self.home else self.home.to_host(values)
+
+
+def _ends(values: Array) -> Array:
+    xp = holder(values).xp
+    if xp.isdtype(values.dtype, "bool"):
+        values = xp.astype(values, xp.int8)
+    return xp.stack([xp.min(values, axis=0), xp.max(values, axis=0)])

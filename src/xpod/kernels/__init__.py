@@ -1,0 +1,1 @@
+"""The hot primitives: each in its Array API form, with fused forms in the subpackages."""

@@ -1,0 +1,1 @@
+"""The fused forms of the primitives for the CPU, compiled by Numba."""

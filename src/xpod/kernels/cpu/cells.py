@@ -1,0 +1,115 @@
+"""Cell look-up with rows in vector lanes."""
+
+from typing import Any
+
+import numpy as np
+
+from xpod._typing import HostArray
+from xpod.kernels.cells import Grids
+from xpod.kernels.cpu.compiling import inlined, kernel, padded, scratch
+from xpod.kernels.cpu.tiles import copy_out, load_columns, run
+from xpod.kernels.cpu.vectors import (
+    full,
+    gather,
+    lane_numbers,
+    lanes,
+    load,
+    multiply_add,
+    registers,
+    store,
+    truncate,
+    where,
+)
+from xpod.kernels.fusion import once_per_record
+from xpod.kernels.scaling import Scaling
+
+_TILE_BYTES = 2**18
+_MOST_ROWS = 2048  # in a tile; each grid's table is brought into the cache once for them
+
+
+def look_up(X: HostArray, scaling: Scaling, grids: Grids) -> HostArray:
+    """Fused form of `kernels.cells.look_up`."""
+    return run(_look_up, X, scaling, *_arrange(grids))
+
+
+@once_per_record
+def _arrange(grids: Grids) -> tuple[HostArray, ...]:
+    dtype = grids.values.dtype
+    axes = np.stack([grids.columns, grids.radices], axis=-1)
+    lines = np.stack([grids.slopes, grids.intercepts, grids.radices.astype(dtype)], axis=-1)
+    starts = np.empty(0, np.int32) if grids.table_starts is None else grids.table_starts
+    table = np.empty(0, dtype) if grids.table is None else grids.table
+    return tuple(map(padded, (axes, lines, starts, table, grids.keys, grids.values)))
+
+
+@inlined
+def _key(
+    tile: HostArray, size: int, row: int, axes: HostArray, lines: HostArray, grid: int, word: int
+) -> Any:
+    like = registers(tile, 2)
+    key, inside = full(lane_numbers(like), 0), like == 0
+    for axis in range(axes.shape[2]):
+        radix = axes[grid, word, axis, 1]
+        if radix == 1:  # this axis and the later ones are not in use
+            break
+        z = load(tile, axes[grid, word, axis, 0] * size + row, like)
+        position = multiply_add(z, lines[grid, word, axis, 0], lines[grid, word, axis, 1])
+        inside = inside & (position >= 0) & (position < lines[grid, word, axis, 2])
+        key = key * radix + truncate(position)
+    return where(inside, key, -1)
+
+
+@inlined
+def _search(keys: HostArray, values: HostArray, grid: int, wanted: HostArray, like: Any) -> Any:
+    _, words, entries = keys.shape
+    entry, span = full(lane_numbers(like), 0), entries
+    while span > 1:  # the last entry that is not after the wanted key
+        half = span // 2
+        trial, not_after = entry + half, like == 0
+        for word in range(words - 1, -1, -1):
+            stored = gather(keys, (grid * words + word) * entries, trial)
+            key = load(wanted, word * lanes(like), like)
+            not_after = (stored < key) | ((stored == key) & not_after)
+        entry, span = where(not_after, trial, entry), span - half
+    value = gather(values, grid * entries, entry)
+    for word in range(words):
+        stored = gather(keys, (grid * words + word) * entries, entry)
+        value = where(stored == load(wanted, word * lanes(like), like), value, 0)
+    return value
+
+
+@kernel
+def _look_up(
+    X: HostArray,
+    units: HostArray,
+    axes: HostArray,
+    lines: HostArray,
+    starts: HostArray,
+    table: HostArray,
+    keys: HostArray,
+    values: HostArray,
+    scores: HostArray,
+) -> None:
+    like = registers(X, 2)
+    step, words = lanes(like), axes.shape[1]
+    fitting = min(_MOST_ROWS, _TILE_BYTES // (X.shape[1] * X.itemsize), X.shape[0])
+    size = (fitting // step | 1) * step  # odd, so that columns do not share cache sets
+    tile, totals = scratch(size * X.shape[1], X), scratch(size, X)
+    wanted = np.empty(max(size, words * step), np.int32)
+    for first in range(0, X.shape[0], size):
+        count = min(size, X.shape[0] - first)
+        load_columns(X, first, count, units, tile, size, totals)
+        for grid in range(axes.shape[0]):
+            if table.size:
+                for row in range(0, count, step):
+                    key = _key(tile, size, row, axes, lines, grid, 0)
+                    store(wanted, row, where(key < 0, 0, key + starts[grid]))
+                for row in range(count):
+                    totals[row] += table[np.uint32(wanted[row])]
+                continue
+            for row in range(0, count, step):
+                for word in range(words):
+                    store(wanted, word * step, _key(tile, size, row, axes, lines, grid, word))
+                value = _search(keys, values, grid, wanted, like)
+                store(totals, row, load(totals, row, like) + value)
+        copy_out(totals, scores, first, count)

@@ -1,0 +1,59 @@
+"""Bring a few rows into the cache, in the model's units, and hand their scores back."""
+
+from typing import Any
+
+import numpy as np
+
+from xpod._typing import HostArray
+from xpod.kernels.cpu.compiling import inlined, padded, readable
+from xpod.kernels.cpu.vectors import gather, lane_numbers, lanes, registers, store
+from xpod.kernels.fusion import once_per_record
+from xpod.kernels.scaling import Scaling, value_limit
+
+
+@once_per_record
+def _units(scaling: Scaling) -> HostArray:
+    limit = value_limit(np.finfo(scaling.factor.dtype).max)
+    return padded(np.stack([*scaling, np.full_like(scaling.factor, limit)]))
+
+
+def run(kernel: Any, X: HostArray, scaling: Scaling, *model: Any) -> HostArray:
+    """Call ``kernel(X, units, *model, scores)`` and return the scores."""
+    units = _units(scaling)
+    scores = np.empty(X.shape[0], units.dtype)
+    kernel(readable(X, units.dtype), units, *model, scores)
+    return scores
+
+
+@inlined
+def rescaled(x: Any, center: Any, residual: Any, factor: Any, limit: Any) -> Any:
+    """Scale a value or a vector as `kernels.scaling.rescale` does."""
+    return min(max((x - center - residual) * factor, -limit), limit)
+
+
+@inlined
+def load_columns(
+    X: HostArray, first: int, count: int, units: HostArray, tile: HostArray, size: int, totals: Any
+) -> None:
+    """Fill `tile` (columns, size) with `count` rows, the last repeated, and reset `totals`.
+
+    A total starts at 0, or at NaN for a row that is not finite.
+    """
+    like, width = registers(X, 1), X.shape[1]
+    for row in range(0, size, lanes(like)):
+        start = min(row, count - 1)
+        offsets = min(lane_numbers(like), count - 1 - start) * width
+        total = like
+        for column in range(width):
+            x = gather(X, (first + start) * width + column, offsets)
+            total = total + (x - x)
+            z = rescaled(x, units[0, column], units[1, column], units[2, column], units[3, 0])
+            store(tile, column * size + row, z)
+        store(totals, row, total)
+
+
+@inlined
+def copy_out(totals: HostArray, scores: HostArray, first: int, count: int) -> None:
+    """Write a tile's totals to its rows."""
+    for row in range(count):
+        scores[first + row] = totals[row]

@@ -1,0 +1,347 @@
+"""A SIMD vector type for Numba, so that a kernel says which values sit in lanes.
+
+Every operation is generic LLVM, which each processor lowers to what it has. All lanes
+run the same instructions, so a row's result does not depend on its neighbours. Arrays
+are addressed by flat position, and nothing is bounds-checked.
+
+Numba's disk cache does not notice edits to this file: delete ``__pycache__`` after one.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
+    ","
+)
+REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx2" in _FEATURES else 16
+HAS_PERMUTE = "+avx2" in _FEATURES
+
+_INT32 = ir.IntType(32)
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    """The Numba type of `count` values of one dtype."""
+
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Vector({dtype}, {count})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        lane = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(lane, vector.count))
+
+
+class _Code:
+    """What an operation needs while it emits its instructions."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
+        self.context, self.builder = context, builder
+        self.types, self.values, self.result = signature.args, values, signature.return_type
+
+    def scalar(self, position: int, dtype: Any = types.intp) -> Any:
+        return self.context.cast(self.builder, self.values[position], self.types[position], dtype)
+
+    def vector(self, position: int, vector: Vector) -> Any:
+        """Return an argument as a vector, repeating it if it is a scalar."""
+        if isinstance(self.types[position], Vector):
+            return self.values[position]
+        return self.repeat(self.scalar(position, vector.dtype), vector.count)
+
+    def repeat(self, value: Any, count: int) -> Any:
+        empty = ir.Constant(ir.VectorType(value.type, count), ir.Undefined)
+        first = self.builder.insert_element(empty, value, _INT32(0))
+        return self.shuffle(first, empty, [0] * count)
+
+    def shuffle(self, first: Any, second: Any, order: list[int]) -> Any:
+        mask = ir.Constant(ir.VectorType(_INT32, len(order)), order)
+        return self.builder.shuffle_vector(first, second, mask)
+
+    def address(self, position: int) -> Any:
+        """Return the address named by an array argument and the flat position after it."""
+        array = self.context.make_array(self.types[position])
+        data = array(self.context, self.builder, self.values[position]).data
+        return self.builder.gep(data, [self.scalar(position + 1)])
+
+    def load(self, address: Any, vector: Vector) -> Any:
+        return self.builder.load(address, align=1, typ=self.context.get_value_type(vector))
+
+    def each_lane(self, indices: Any, read: Callable[[Any], Any]) -> Any:
+        """Build the result from `read` of each lane of `indices`."""
+        result = ir.Constant(self.context.get_value_type(self.result), ir.Undefined)
+        for lane in map(_INT32, range(self.result.count)):
+            value = read(self.builder.extract_element(indices, lane))
+            result = self.builder.insert_element(result, value, lane)
+        return result
+
+    def call(self, name: str, vector: Vector, *operands: Any) -> Any:
+        kind = operands[0].type
+        function = cgutils.get_or_insert_function(
+            self.builder.module,
+            ir.FunctionType(kind, [kind] * len(operands)),
+            f"llvm.{name}.v{vector.count}f{vector.dtype.bitwidth}",
+        )
+        return self.builder.call(function, operands)
+
+
+def _emits(signature: Any, emit: Callable[[_Code], Any]) -> Any:
+    return signature, lambda *arguments: emit(_Code(*arguments))
+
+
+def _intrinsic(function: Callable[..., Any]) -> Any:
+    return intrinsic(prefer_literal=True)(function)
+
+
+@_intrinsic
+def registers(_: Any, array: Any, count: Any) -> Any:
+    """Return zeros of the array's dtype that fill `count` hardware registers."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    vector = Vector(array.dtype, count.literal_value * REGISTER_BYTES * 8 // array.dtype.bitwidth)
+    return _emits(vector(array, count), lambda code: code.context.get_constant_null(vector))
+
+
+@_intrinsic
+def lanes(_: Any, vector: Any) -> Any:
+    """Return the number of lanes."""
+    return _emits(types.intp(vector), lambda code: cgutils.intp_t(vector.count))
+
+
+@_intrinsic
+def lane_numbers(_: Any, like: Any) -> Any:
+    """Return 0, 1, 2, ... as int32."""
+    kind = ir.VectorType(_INT32, like.count)
+    numbers = ir.Constant(kind, list(range(like.count)))
+    return _emits(Vector(types.int32, like.count)(like), lambda code: numbers)
+
+
+@_intrinsic
+def full(_: Any, like: Any, value: Any) -> Any:
+    """Return `value` in every lane."""
+    return _emits(like(like, value), lambda code: code.vector(1, like))
+
+
+@_intrinsic
+def load(_: Any, array: Any, start: Any, like: Any) -> Any:
+    """Return as many consecutive values as `like` has lanes."""
+    vector = Vector(array.dtype, like.count)
+    return _emits(vector(array, start, like), lambda code: code.load(code.address(0), vector))
+
+
+@_intrinsic
+def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
+    """Write the lanes to consecutive positions."""
+
+    def emit(code: _Code) -> None:
+        target = code.builder.bitcast(code.address(0), code.values[2].type.as_pointer())
+        code.builder.store(code.values[2], target, align=1)
+
+    return _emits(types.void(array, start, vector), emit) if array.dtype == vector.dtype else None
+
+
+@_intrinsic
+def gather(_: Any, array: Any, start: Any, indices: Any) -> Any:
+    """Return ``array[start + i]`` for each lane ``i`` of `indices`, none negative."""
+
+    def emit(code: _Code) -> Any:
+        builder, base = code.builder, code.address(0)
+        # Plain loads: as fast as the gather instruction where that is good, and far faster
+        # where microcode has slowed it.
+        return code.each_lane(
+            code.values[2],
+            lambda i: builder.load(builder.gep(base, [builder.zext(i, cgutils.intp_t)])),
+        )
+
+    return _emits(Vector(array.dtype, indices.count)(array, start, indices), emit)
+
+
+@_intrinsic
+def permute(_: Any, vector: Any, indices: Any) -> Any:
+    """Return ``vector[i % lanes]`` for each lane ``i`` of `indices`."""
+
+    def emit(code: _Code) -> Any:
+        builder = code.builder
+        wrapped = builder.and_(code.values[1], code.repeat(_INT32(vector.count - 1), vector.count))
+        return code.each_lane(wrapped, lambda i: builder.extract_element(code.values[0], i))
+
+    return _emits(vector(vector, indices), emit)
+
+
+@_intrinsic
+def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
+    """Choose lane by lane; one of the two choices may be a scalar."""
+    vector = yes if isinstance(yes, Vector) else no
+    return _emits(
+        vector(mask, yes, no),
+        lambda code: code.builder.select(
+            code.values[0], code.vector(1, vector), code.vector(2, vector)
+        ),
+    )
+
+
+@_intrinsic
+def lane_bits(_: Any, mask: Any) -> Any:
+    """Return an integer with one bit for each true lane."""
+
+    def emit(code: _Code) -> Any:
+        bits = code.builder.bitcast(code.values[0], ir.IntType(mask.count))
+        return code.builder.zext(bits, ir.IntType(64))
+
+    return _emits(types.int64(mask), emit)
+
+
+@_intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """Return the position of the lowest bit that is set."""
+    return _emits(bits(bits), lambda code: code.builder.cttz(code.values[0], cgutils.true_bit))
+
+
+@_intrinsic
+def multiply_add(_: Any, vector: Any, factor: Any, addend: Any) -> Any:
+    """Return ``vector * factor + addend``, in one instruction where there is one."""
+    return _emits(
+        vector(vector, factor, addend),
+        lambda code: code.call("fmuladd", vector, *(code.vector(i, vector) for i in range(3))),
+    )
+
+
+@_intrinsic
+def sqrt(_: Any, vector: Any) -> Any:
+    """Return the square roots."""
+    return _emits(vector(vector), lambda code: code.call("sqrt", vector, code.values[0]))
+
+
+@_intrinsic
+def truncate(_: Any, vector: Any) -> Any:
+    """Round towards zero to int32. A lane out of range gives an arbitrary number."""
+    kind = ir.VectorType(_INT32, vector.count)
+    return _emits(
+        Vector(types.int32, vector.count)(vector),
+        lambda code: code.builder.fptosi(code.values[0], kind),
+    )
+
+
+@_intrinsic
+def row_dots(
+    _: Any,
+    left: Any,
+    left_start: Any,
+    right: Any,
+    right_start: Any,
+    picks: Any,
+    at: Any,
+    width: Any,
+) -> Any:
+    """Return in lane ``i`` the dot product of left row ``i`` and right row ``picks[at + i]``.
+
+    Rows are `width` long, a whole number of registers.
+    """
+    vector = Vector(left.dtype, REGISTER_BYTES * 8 // left.dtype.bitwidth)
+    count = vector.count
+
+    def emit(code: _Code) -> Any:
+        builder, length, index = code.builder, code.scalar(6), cgutils.intp_t
+        left_base, right_base, picked = code.address(0), code.address(2), code.address(4)
+
+        def operands(lane: int, column: Any) -> list[Any]:
+            pick = builder.zext(builder.load(builder.gep(picked, [index(lane)])), index)
+            return [
+                code.load(
+                    builder.gep(base, [builder.add(builder.mul(row, length), column)]), vector
+                )
+                for base, row in ((left_base, index(lane)), (right_base, pick))
+            ]
+
+        sums = []
+        # Four rows at a time keep their addresses in registers.
+        for first in range(0, count, 4):
+            group = range(first, min(first + 4, count))
+            slots = [
+                cgutils.alloca_once_value(builder, builder.fmul(*operands(lane, index(0))))
+                for lane in group
+            ]
+            with cgutils.for_range_slice(builder, index(count), length, index(count)) as (
+                column,
+                _,
+            ):
+                for lane, slot in zip(group, slots, strict=True):
+                    total = code.call(
+                        "fmuladd", vector, *operands(lane, column), builder.load(slot)
+                    )
+                    builder.store(total, slot)
+            sums += [builder.load(slot) for slot in slots]
+
+        # Add pairs of lanes while interleaving pairs of rows, until each row has one lane.
+        stride = 1
+        while len(sums) > 1:
+            straight = [i + count * bool(i & stride) for i in range(count)]
+            crossed = [i ^ stride for i in straight]
+            sums = [
+                builder.fadd(code.shuffle(a, b, straight), code.shuffle(a, b, crossed))
+                for a, b in zip(sums[::2], sums[1::2], strict=True)
+            ]
+            stride *= 2
+        return sums[0]
+
+    return _emits(vector(left, left_start, right, right_start, picks, at, width), emit)
+
+
+def _define(function: Any, emit: Callable[..., Any], *, compares: bool = False) -> None:
+    """Give `function` a meaning for a vector and a vector or scalar."""
+
+    def result_type(first: Any, second: Any) -> Vector | None:
+        if isinstance(first, Vector) and (first == second or isinstance(second, types.Number)):
+            return Vector(types.boolean, first.count) if compares else first
+        return None
+
+    def lower(*arguments: Any) -> Any:
+        code = _Code(*arguments)
+        vector = code.types[0]
+        is_float = isinstance(vector.dtype, types.Float)
+        return emit(code.builder, is_float, code.values[0], code.vector(1, vector))
+
+    type_callable(function)(lambda _: result_type)
+    for second in (Vector, types.Number):
+        lower_builtin(function, Vector, second)(lower)
+
+
+def _arithmetic(on_floats: str, on_integers: str) -> Callable[..., Any]:
+    return lambda builder, is_float, a, b: getattr(builder, on_floats if is_float else on_integers)(
+        a, b
+    )
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda builder, is_float, a, b: (
+        builder.fcmp_ordered if is_float else builder.icmp_signed
+    )(symbol, a, b)
+
+
+def _extreme(symbol: str) -> Callable[..., Any]:
+    # Gives the second operand where the first is NaN.
+    return lambda builder, is_float, a, b: builder.select(
+        _comparison(symbol)(builder, is_float, a, b), a, b
+    )
+
+
+_define(operator.add, _arithmetic("fadd", "add"))
+_define(operator.sub, _arithmetic("fsub", "sub"))
+_define(operator.mul, _arithmetic("fmul", "mul"))
+_define(operator.truediv, _arithmetic("fdiv", "sdiv"))
+_define(operator.and_, _arithmetic("and_", "and_"))
+_define(operator.or_, _arithmetic("or_", "or_"))
+_define(operator.lt, _comparison("<"), compares=True)
+_define(operator.gt, _comparison(">"), compares=True)
+_define(operator.ge, _comparison(">="), compares=True)
+_define(operator.eq, _comparison("=="), compares=True)
+_define(min, _extreme("<"))
+_define(max, _extreme(">"))

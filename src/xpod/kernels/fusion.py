@@ -1,0 +1,54 @@
+"""Choose between a primitive's Array API form and a fused one."""
+
+import importlib
+import weakref
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
+
+from xpod._typing import Array
+from xpod.backends import holder
+
+Parameters = ParamSpec("Parameters")
+Record = TypeVar("Record", bound=tuple[Any, ...])
+Result = TypeVar("Result")
+
+
+def primitive(portable: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Run a fused form where the backend of the first argument has one.
+
+    The fused form of ``kernels.trees.descend`` for the CPU is ``kernels.cpu.trees.descend``,
+    and so on. It takes the same arguments.
+    """
+    module = portable.__module__.rpartition(".")[2]
+
+    @cache
+    def fused(package: str) -> Callable[Parameters, Result]:
+        forms = importlib.import_module(f"xpod.kernels.{package}.{module}")
+        return getattr(forms, portable.__name__)  # type: ignore[no-any-return]
+
+    @wraps(portable)
+    def dispatch(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        backend = holder(args[0])
+        return (fused(backend.kernels) if backend.is_fused else portable)(*args, **kwargs)
+
+    return dispatch
+
+
+def once_per_record(arrange: Callable[[Record], Result]) -> Callable[[Record], Result]:
+    """Remember a kernel's own layout of a record for as long as its last array lives.
+
+    The layout must not refer to that array itself, or neither would be freed.
+    """
+    layouts: dict[int, Result] = {}
+
+    @wraps(arrange)
+    def remembered(record: Record) -> Result:
+        anchor: Array = record[-1]
+        key = id(anchor)
+        if key not in layouts:
+            layouts[key] = arrange(record)
+            weakref.finalize(anchor, layouts.pop, key, None)
+        return layouts[key]
+
+    return remembered
