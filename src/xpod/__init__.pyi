@@ -1,7 +1,7 @@
 from . import functional as functional
 from .config import config_context as config_context
 from .config import get_config as get_config
-from .detectors.base import Detector as Detector
+from .detectors.contract import Detector as Detector
 from .detectors.extended_forest import (
     ExtendedIsolationForestDetector as ExtendedIsolationForestDetector,
 )

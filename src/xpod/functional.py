@@ -54,7 +54,7 @@ def fit_lesinn(
 ) -> LeSiNNModel:
     """Fit LeSiNN; `xpod.LeSiNNDetector` describes the parameters."""
     rows = as_rows(X)
-    model, _, _ = lesinn.fit(
+    model, _ = lesinn.fit(
         rows, seed=seed, n_estimators=n_estimators, max_samples=max_samples, standardize=standardize
     )
     return _beside(rows, model)

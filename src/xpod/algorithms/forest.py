@@ -158,12 +158,12 @@ def _values_cut(z: Array, node: Array, columns: Array | None, level: slice) -> A
 
 
 def _cut_obliquely(values: Array, node: Array, normals: Array, fractions: Array) -> _Cuts:
-    xp = holder(values).xp
+    xp, dot = holder(values).xp, holder(values).dot
     sizes, low, high = bounding_boxes(values, node, normals.shape[1])
     point = low + fractions * (high - low)
-    clearance = _CLEARANCE * xp.vecdot(xp.abs(normals), xp.abs(point) + 1)
-    offsets = xp.vecdot(normals, point) + xp.where(xp.all(low == high, axis=2), clearance, 0.0)
-    return _Cuts(sizes, sizes > 1, normals, offsets, xp.vecdot(take_own(normals, node), values))
+    clearance = _CLEARANCE * dot(xp.abs(normals), xp.abs(point) + 1)
+    offsets = dot(normals, point) + xp.where(xp.all(low == high, axis=2), clearance, 0.0)
+    return _Cuts(sizes, sizes > 1, normals, offsets, dot(take_own(normals, node), values))
 
 
 def _cut_along_axes(z: Array, node: Array, choices: Array, fractions: Array) -> _Cuts:

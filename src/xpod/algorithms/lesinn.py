@@ -29,6 +29,7 @@ class LeSiNNModel(NamedTuple):
     scaling: Scaling
     subsamples: PointSets
     unit: Array  # () the score of one model unit of distance
+    sampled_rows: Array  # (subsamples, rows, columns) in the user's units; not used to score
 
     @property
     def cost(self) -> Cost:
@@ -42,8 +43,8 @@ class LeSiNNModel(NamedTuple):
 
 def fit(
     rows: Rows, *, seed: Seed, n_estimators: int, max_samples: int, standardize: bool
-) -> tuple[LeSiNNModel, HostArray, Array]:
-    """Return the model, the rows that it sampled, and their values in the user's units."""
+) -> tuple[LeSiNNModel, HostArray]:
+    """Return the model, and the positions of the rows that it sampled."""
     check_fittable(rows)
     n_rows, n_features = rows.shape
     count = check_count("n_estimators", n_estimators)
@@ -56,12 +57,11 @@ def fit(
     subsamples = rows.take(rows.workplace.from_host(sampled))
     xp = rows.workplace.xp
     unit = xp.asarray(xp.ones_like(scaling.factor[0]) if standardize else 1 / scaling.factor[0])
-    return LeSiNNModel(scaling, PointSets(rescale(subsamples, scaling)), unit), sampled, subsamples
+    points = PointSets(rescale(subsamples, scaling))
+    return LeSiNNModel(scaling, points, unit, xp.astype(subsamples, unit.dtype)), sampled
 
 
-def leave_out(
-    model: LeSiNNModel, sampled: HostArray, subsamples: HostArray, n_jobs: int | None
-) -> LeftOut:
+def leave_out(model: LeSiNNModel, sampled: HostArray, n_jobs: int | None) -> LeftOut:
     """Give each sampled row the distance to the next row of its subsample, in place of 0."""
     count, size = sampled.shape
     rows, which, times = np.unique(sampled.ravel(), return_inverse=True, return_counts=True)
@@ -70,7 +70,7 @@ def leave_out(
 
     def next_nearest(task: int) -> HostArray:
         member, part = divmod(task, parts)
-        block = subsamples[member, part * _ROWS_AT_ONCE : (part + 1) * _ROWS_AT_ONCE]
+        block = model.sampled_rows[member, part * _ROWS_AT_ONCE : (part + 1) * _ROWS_AT_ONCE]
         own = PointSets(model.subsamples.points[member : member + 1])
         return neighbours(block, model.scaling, own, 2)[0][:, 1]  # type: ignore[no-any-return]
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import cached_property
+from typing import Any, Generic
 
 import numpy as np
 
 from xpod._typing import Array, DType, HostArray
-from xpod.algorithms.model import Model, Record, map_arrays
+from xpod.algorithms.model import Model, Record, arrays_of, map_arrays
 from xpod.backends import HOST, Backend, holder
 from xpod.backends.base import FLOAT32, FLOAT64, Stream
 from xpod.backends.rows import Rows
@@ -34,22 +35,37 @@ def place(record: Record, backend: Backend, dtype: DType) -> Record:
     return map_arrays(move, record)
 
 
+class Copies(Generic[Record]):
+    """An array or a record, with its copy on each device where it has been used."""
+
+    def __init__(self, original: Record) -> None:
+        self._original = original
+        self._copies: dict[tuple[Backend, DType], Record] = {}
+
+    def on(self, backend: Backend, dtype: DType) -> Record:
+        if (copy := self._copies.get((backend, dtype))) is None:
+            copy = place(self._original, backend, dtype)
+            # What is computed during a trace must not outlive it.
+            if not any(holder(array).is_tracing for array in arrays_of(copy)):
+                self._copies[backend, dtype] = copy
+        return copy
+
+
 class Scorer:
-    """A model, with its copy on each device where it has been used."""
+    """A model, ready to score rows wherever they are."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._placed: dict[tuple[Any, ...], Model] = {}
+        self._copies = Copies(model)
 
-    def _on(self, backend: Backend, dtype: DType, *, is_prescaled: bool = False) -> Model:
-        key = backend, dtype, is_prescaled
-        if (placed := self._placed.get(key)) is None:
-            model = self.model
-            if is_prescaled:
-                zeros = np.zeros(model.scaling.factor.shape)
-                model = model._replace(scaling=Scaling(zeros, zeros, zeros + 1))
-            placed = self._placed[key] = place(model, backend, dtype)
-        return placed
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.model,)
+
+    @cached_property
+    def _prescaled_copies(self) -> Copies[Model]:
+        """The model for rows that are already in its units."""
+        zeros = np.zeros(self.model.scaling.factor.shape)
+        return Copies(self.model._replace(scaling=Scaling(zeros, zeros, zeros + 1)))
 
     # Overflow far from the data is expected, and so are rows that are not finite.
     @np.errstate(all="ignore")
@@ -57,7 +73,7 @@ class Scorer:
         self,
         rows: Rows,
         backend: Backend,
-        finish: Finish = lambda scores: (scores,),
+        finish: Finish | None = None,
         n_jobs: int | None = None,
         advance: Callable[[int], Any] = lambda rows: None,
     ) -> tuple[Array, ...]:
@@ -65,12 +81,13 @@ class Scorer:
 
         A row that is not finite is an error, or has the score NaN while tracing.
         """
+        finish = finish or _unchanged
         dtype = FLOAT32 if rows.is_float32 else backend.widest_float
         if rows.array is None or backend != rows.home:
             return self._run_from_host(rows, backend, dtype, finish, n_jobs, advance)
         if rows.shape[0] == 0:
             return finish(backend.from_host(np.empty(0, dtype)))
-        scores = backend.score_array(self._on(backend, dtype), rows.array, advance)
+        scores = backend.score_array(self._copies.on(backend, dtype), rows.array, advance)
         if not backend.is_tracing and backend.xp.any(backend.xp.isnan(scores)):
             raise rows.not_finite_error()
         return finish(scores)
@@ -90,7 +107,7 @@ class Scorer:
         outputs: dict[int, HostArray] = {}
 
         def read_prescaled(start: int, stop: int) -> HostArray:
-            z, zeros = rescale_rows(rows.block(start, stop), self._on(HOST, FLOAT64).scaling)
+            z, zeros = rescale_rows(rows.block(start, stop), self._copies.on(HOST, FLOAT64).scaling)
             largest = np.finfo(dtype).max
             return np.clip(z + zeros[:, None], -largest, largest).astype(dtype)  # type: ignore[no-any-return]
 
@@ -110,9 +127,13 @@ class Scorer:
         if n_rows == 0:
             return finish(np.empty(0, dtype))
         read = read_prescaled if is_prescaled else rows.block
-        model = self._on(backend, dtype, is_prescaled=is_prescaled)
+        model = (self._prescaled_copies if is_prescaled else self._copies).on(backend, dtype)
         backend.score_stream(model, Stream(rows.shape, read, write, dtype, n_jobs))
         return tuple(outputs.values())
+
+
+def _unchanged(scores: Array) -> tuple[Array]:
+    return (scores,)
 
 
 def deliver(result: Array, home: Backend) -> Array:

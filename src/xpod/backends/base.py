@@ -1,5 +1,6 @@
 """What xpod asks of an array library, answered with the Array API standard alone."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,7 @@ from xpod.config import get_config
 
 Carry = TypeVar("Carry")
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_SUMMED = 2**21  # scores at a time
 
 
 class Cost(NamedTuple):
@@ -86,9 +88,17 @@ class Backend:
         """The integer type that the library gathers with soonest."""
         return self.xp.int32
 
+    @property
+    def label_dtype(self) -> DType:
+        return self.xp.int64 if self.widest_float is FLOAT64 else self.xp.int32
+
     @cached_property
     def _dtypes(self) -> Any:
         return self.xp.__array_namespace_info__().dtypes(device=self.device)
+
+    def float_of(self, array: Array) -> DType:
+        """Return NumPy's name for the float that `array` is computed in."""
+        return FLOAT32 if array.dtype == self.xp.float32 else self.widest_float
 
     @property
     def scratch_bytes(self) -> int:
@@ -99,9 +109,11 @@ class Backend:
 
     def from_host(self, array: HostArray) -> Array:
         """Put a NumPy array on the device, narrowed if the device has no 64-bit types."""
-        if array.dtype.kind in "fi" and array.dtype.name not in self._dtypes:
-            array = array.astype(f"{array.dtype.kind}4")
-        return self.xp.asarray(array, device=self.device, copy=True)
+        return self.xp.asarray(self._narrowed(array), device=self.device, copy=True)
+
+    def _narrowed(self, array: Array) -> Array:
+        is_too_wide = array.dtype.itemsize == 8 and self.widest_float is FLOAT32
+        return array.astype(f"{array.dtype.kind}4") if is_too_wide else array
 
     def to_host(self, array: Array) -> HostArray:
         return np.from_dlpack(array, device="cpu")
@@ -127,6 +139,10 @@ class Backend:
         """Gather along the first axis. The caller promises indices in range, none negative."""
         return self.xp.take(array, indices, axis=0)
 
+    def dot(self, left: Array, right: Array) -> Array:
+        """Return dot products along the last axis, at the full precision of the type."""
+        return self.xp.vecdot(left, right)
+
     def smallest(self, values: Array, k: int) -> Array:
         """Return the positions of the `k` smallest values of each row, in stable order."""
         return self.xp.argsort(values, axis=1, stable=True)[:, :k]
@@ -136,11 +152,36 @@ class Backend:
 
         return self.from_host(erf(self.to_host(values)))
 
-    def put(self, array: Array, indices: HostArray, values: HostArray) -> Array:
-        """Return `array` with `values` at the distinct `indices`; it may be overwritten."""
-        changed = self.to_host(array).copy()
-        changed[indices] = values
+    # One long array of scores
+
+    def update(
+        self, scores: Array, indices: HostArray, change: Callable[[HostArray], HostArray]
+    ) -> Array:
+        """Return `scores`, perhaps overwritten, with those at the distinct `indices` changed."""
+        changed = self.to_host(scores).copy()
+        changed[indices] = change(changed[indices])
         return self.from_host(changed)
+
+    def sort(self, scores: Array) -> Array:
+        return self.xp.sort(scores, stable=False)
+
+    def order_statistics(self, scores: Array, ranks: tuple[int, int]) -> HostArray:
+        """Return the scores that sorting would put at `ranks`."""
+        ordered = self.sort(scores)
+        return self.to_host(self.xp.stack([ordered[rank] for rank in ranks]))
+
+    def moments(self, scores: Array, peak: float) -> tuple[float, float]:
+        """Return the mean and the standard deviation of scores no larger than `peak`."""
+        xp, count = self.xp, scores.shape[0]
+
+        def mean(function: Callable[[Array], Array]) -> float:
+            parts = (scores[at : min(at + _SUMMED, count)] for at in range(0, count, _SUMMED))
+            wide = getattr(xp, self.widest_float.name)
+            # Dividing by the peak keeps sums and squares in range.
+            return sum(float(xp.sum(function(xp.astype(p, wide) / peak))) for p in parts) / count
+
+        centre = mean(lambda part: part)
+        return centre * peak, math.sqrt(mean(lambda part: (part - centre) ** 2)) * peak
 
     # Loops over the first axis of a model's arrays
 
@@ -174,7 +215,11 @@ class Backend:
                 total = total + scores
             return total
 
-        return self.fold(add, zeros, arrays, self.members_at_once(zeros, width))
+        group = self.members_to_add(leading_size(arrays), zeros, width)
+        return self.fold(add, zeros, arrays, group)
+
+    def members_to_add(self, count: int, per_row: Array, width: int) -> int:
+        return self.members_at_once(per_row, width)
 
     def members_at_once(self, per_row: Array, width: int) -> int:
         row_bytes = width * self.xp.finfo(per_row.dtype).bits // 8

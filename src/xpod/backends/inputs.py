@@ -1,6 +1,7 @@
 """Check what a caller passes as X, and wrap it as `Rows`."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,24 @@ from xpod.backends import HOST, backend_of
 from xpod.backends.rows import DeviceRows, Rows, SparseRows
 
 
-def as_rows(X: Any) -> Rows:
-    """Wrap an array of any library, a sparse matrix or nested lists."""
+def as_rows(X: Any, fitted_names: Sequence[Any] | None = None) -> Rows:
+    """Wrap an array of any library, a sparse matrix, a frame or nested lists.
+
+    A frame's columns are put in the order of `fitted_names`.
+    """
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub":
         return Rows(X)
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
         _check_layout(X.shape, is_complex=X.dtype.kind == "c")
         return SparseRows(X.tocsr())
+    if hasattr(X, "columns"):
+        import narwhals as nw
+
+        from xpod.backends.frames import FrameRows
+
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        if isinstance(frame, nw.DataFrame):
+            return FrameRows(frame, fitted_names)
     home = backend_of(X)
     if home is None or home is HOST:
         return Rows(_as_host_numbers(X))

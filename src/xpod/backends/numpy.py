@@ -52,9 +52,19 @@ class NumpyBackend(Backend):
     def take(self, array: Array, indices: Array) -> Array:
         return array.take(indices, axis=0, mode="wrap")  # the mode with the cheapest check
 
-    def put(self, array: Array, indices: HostArray, values: HostArray) -> Array:
-        array[indices] = values
-        return array
+    def dot(self, left: Array, right: Array) -> Array:
+        return np.einsum("...i,...i->...", left, right)
+
+    def update(
+        self, scores: Array, indices: HostArray, change: Callable[[HostArray], HostArray]
+    ) -> Array:
+        scores[indices] = change(scores[indices])
+        return scores
+
+    def order_statistics(self, scores: Array, ranks: tuple[int, int]) -> HostArray:
+        # One rank at a time takes NumPy's vectorised selection.
+        split = np.partition(scores, ranks[0])
+        return np.array([split[ranks[0]], split[ranks[1] :].min()])
 
     def map(self, task: Callable[[int], Any], starts: range, n_jobs: int | None) -> list[Any]:
         results: dict[int, Any] = {}

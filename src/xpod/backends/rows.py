@@ -9,6 +9,8 @@ from xpod._typing import Array, HostArray
 from xpod.backends import HOST, Backend, holder
 from xpod.config import get_config
 
+RAW_TABLE_ADVICE = "AnomalyDetector takes tables with text, dates and missing values."
+
 
 class Rows:
     """Rows in a NumPy array.
@@ -23,9 +25,10 @@ class Rows:
         The rows, if they are best scored where they are and not through `block`.
     """
 
+    home: Backend = HOST
     workplace: Backend = HOST
     array: Array | None = None
-    column_names: list[str] | None = None
+    column_names: list[Any] | None = None
 
     def __init__(self, data: Any, home: Backend = HOST) -> None:
         self._data, self.home = data, home
@@ -83,7 +86,7 @@ class Rows:
                 what = "NaN" if np.isnan(block[row, column]) else "infinity"
                 return ValueError(
                     f"X contains {what} at row {start + row}, column {name}. "
-                    "Detectors need finite numbers: drop or impute such values first."
+                    f"Detectors need finite numbers. {RAW_TABLE_ADVICE}"
                 )
         return ValueError("The model holds values that are not finite, so it cannot score.")
 
@@ -114,7 +117,7 @@ class DeviceRows(Rows):
         return self.home.to_host(self._data[start:stop, ...])
 
     def _gather(self, indices: Array) -> Array:
-        return self._to_workplace(self.home.xp.take(self._data, self.home.hold(indices), axis=0))
+        return self._to_workplace(self.home.take(self._data, self.home.hold(indices)))
 
     def column_range(self) -> Array:
         return self._checked(self._to_workplace(_ends(self._data)))

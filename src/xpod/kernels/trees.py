@@ -53,12 +53,12 @@ def descend(X: Array, scaling: Scaling, trees: Trees) -> Array:
 
 def _project(z: Array, trees: Trees, node: Array) -> Array:
     """Project each row on the normal of its node in each tree: (trees, rows)."""
-    xp = holder(z).xp
+    xp, dot = holder(z).xp, holder(z).dot
     if trees.columns is None:
-        return xp.vecdot(take_own(trees.normals, node), z)
+        return dot(take_own(trees.normals, node), z)
     row_starts = positions(z.shape[0], node)[:, None] * z.shape[1]
     columns = xp.astype(take_own(trees.columns, node), node.dtype, copy=False)
     values = take(xp.reshape(z, (-1,)), row_starts + columns)
     if trees.normals is None:
         return values[..., 0]
-    return xp.vecdot(take_own(trees.normals, node), values)
+    return dot(take_own(trees.normals, node), values)

@@ -1,0 +1,267 @@
+"""JAX: one compiled loop over blocks of rows, and within it one over the ensemble."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.sharding import NamedSharding, PartitionSpec
+
+from xpod._typing import Array, DType, HostArray
+from xpod.backends.base import (
+    FLOAT32,
+    FLOAT64,
+    Backend,
+    Carry,
+    Scores,
+    Stream,
+    leading_size,
+    slice_all,
+)
+from xpod.backends.threads import run_in_threads, thread_count
+from xpod.config import get_config
+
+_CACHE_BYTES = 2**20
+_MOST_CPU_ROWS = 2**13
+_FEWEST_ROWS = 16
+_MOST_UNROLLED = 10  # members in one step of a loop; compiling takes longer with each
+
+# Its result is a placeholder exactly when operations are being recorded, as in jax.jit.
+_probe = jax.jit(lambda: 0)
+
+
+@dataclass(frozen=True)
+class JaxBackend(Backend):
+    """JAX on a device or a sharding of several, or while tracing, when `device` is None."""
+
+    has_x64: bool
+
+    name = "jax"
+
+    @classmethod
+    def holding(cls, array: Array) -> Self:
+        is_tracing = isinstance(array, jax.core.Tracer) or isinstance(_probe(), jax.core.Tracer)
+        return cls(jnp, None if is_tracing else array.device, jax.config.jax_enable_x64)
+
+    @classmethod
+    def current(cls) -> Self:
+        return cls.holding(_probe())
+
+    def devices(self) -> list[str]:
+        return [f"{device.device_kind} {device.id}" for device in jax.devices()]
+
+    @property
+    def is_accelerator(self) -> bool:
+        if self.device is None:
+            return jax.default_backend() != "cpu"
+        device = next(iter(self.device.device_set)) if self._is_sharded else self.device
+        return bool(device.platform != "cpu")
+
+    @property
+    def is_tracing(self) -> bool:
+        return self.device is None
+
+    @property
+    def _is_sharded(self) -> bool:
+        return isinstance(self.device, jax.sharding.Sharding)
+
+    @property
+    def widest_float(self) -> DType:
+        return FLOAT64 if self.has_x64 else FLOAT32
+
+    @property
+    def scratch_bytes(self) -> int:
+        if self.is_accelerator:  # XLA keeps few of the intermediates
+            return get_config().working_bytes
+        return min(_CACHE_BYTES, super().scratch_bytes)
+
+    def from_host(self, array: HostArray) -> Array:
+        array = self._narrowed(array)
+        if self.is_tracing:
+            return jnp.asarray(array)
+        everywhere = self.device.update(spec=PartitionSpec()) if self._is_sharded else self.device
+        return jax.device_put(array, everywhere)
+
+    def to_host(self, array: Array) -> HostArray:
+        return np.asarray(array)
+
+    def host_view(self, array: Array) -> HostArray | None:
+        # Slicing and padding in NumPy spares XLA a compilation for each new row count.
+        is_plain = not (self.is_tracing or self._is_sharded or self.is_accelerator)
+        return np.asarray(array) if is_plain and array.dtype.kind in "fiub" else None
+
+    def reads(self, other: Backend) -> bool:
+        return self.is_tracing or other.device == self.device
+
+    def hold(self, array: Array) -> Array:
+        # What is made while tracing must not outlive the trace, so NumPy arrays stay such.
+        if self.is_tracing and isinstance(array, np.ndarray | np.generic):
+            return self._narrowed(array)
+        return super().hold(array)
+
+    def forget_traces(self) -> None:
+        jax.clear_caches()  # type: ignore[no-untyped-call]
+
+    def take(self, array: Array, indices: Array) -> Array:
+        sharding = jax.typeof(indices).sharding
+        if isinstance(self.device, NamedSharding):
+            sharding = self.device.update(spec=sharding.spec)
+        elif not sharding.mesh.explicit_axes:
+            sharding = jax.typeof(array).sharding.update(spec=PartitionSpec())
+        gather = jnp.asarray(array).at[indices].get
+        return gather(
+            mode="promise_in_bounds",
+            wrap_negative_indices=False,
+            out_sharding=sharding if sharding.mesh.explicit_axes else None,
+        )
+
+    def dot(self, left: Array, right: Array) -> Array:
+        return jnp.sum(left * right, axis=-1)  # vecdot may round to TF32 on a GPU
+
+    def smallest(self, values: Array, k: int) -> Array:
+        return lax.top_k(-values, k)[1]
+
+    def erf(self, values: Array) -> Array:
+        return lax.erf(values)
+
+    def update(
+        self, scores: Array, indices: HostArray, change: Callable[[HostArray], HostArray]
+    ) -> Array:
+        whole = self._whole(scores)
+        changed = change(np.asarray(whole[indices])).astype(scores.dtype)
+        return jax.device_put(whole.at[indices].set(changed), scores.sharding)
+
+    def sort(self, scores: Array) -> Array:
+        with jax.ensure_compile_time_eval():  # the result is kept
+            return jnp.sort(self._whole(scores), stable=False)
+
+    def moments(self, scores: Array, peak: float) -> tuple[float, float]:
+        return super().moments(self._whole(scores), peak)
+
+    def _whole(self, scores: Array) -> Array:
+        """Return scores on one device."""
+        return jax.device_put(scores, min(scores.devices(), key=lambda device: device.id))
+
+    def fold(
+        self,
+        step: Callable[..., Carry],
+        carry: Carry,
+        arrays: Sequence[Array | None],
+        group: int,
+    ) -> Carry:
+        count = leading_size(arrays)
+        whole = count - count % group
+        if whole:
+            groups = jax.tree.map(
+                lambda array: array[:whole].reshape(-1, group, *array.shape[1:]), list(arrays)
+            )
+            carry, _ = lax.scan(lambda carry, some: (step(carry, *some), None), carry, groups)
+        return step(carry, *slice_all(arrays, whole, count)) if whole < count else carry
+
+    def members_to_add(self, count: int, per_row: Array, width: int) -> int:
+        most = min(_MOST_UNROLLED, self.members_at_once(per_row, width))
+        return max(group for group in range(1, most + 1) if count % group == 0)
+
+    def members_at_once(self, per_row: Array, width: int) -> int:
+        is_known = isinstance(per_row.shape[0], int)  # jax.export leaves sizes symbolic
+        return super().members_at_once(per_row, width) if is_known else 1
+
+    def map_members(
+        self,
+        step: Callable[..., tuple[Array, ...]],
+        arrays: Sequence[Array | None],
+        width: int,
+        n_jobs: int | None = None,
+    ) -> tuple[Array, ...]:
+        def one_member(member: list[Array | None]) -> tuple[Array, ...]:
+            return tuple(part[0] for part in step(*jax.tree.map(lambda a: a[None], member)))
+
+        count = leading_size(arrays)
+        most = max(1, get_config().working_bytes // (64 * width))
+        group = max(size for size in range(1, min(most, count) + 1) if count % size == 0)
+        return tuple(lax.map(one_member, list(arrays), batch_size=group))
+
+    def block_rows(self, model: Scores, n_features: int) -> int:
+        rows = max(_FEWEST_ROWS, super().block_rows(model, n_features))
+        return 1 << (rows if self.is_accelerator else min(rows, _MOST_CPU_ROWS)).bit_length() - 1
+
+    def score_array(self, model: Scores, X: Array, advance: Callable[[int], Any]) -> Array:
+        n_rows, rows = X.shape[0], self.block_rows(model, X.shape[1])
+        if self.is_tracing or self._is_sharded:
+            return _score(model, X, rows)
+        scores = _score(model, jnp.pad(X, ((0, _bucket(n_rows) - n_rows), (0, 0))), rows)
+        advance(n_rows)
+        return scores[:n_rows]
+
+    def score_stream(self, model: Scores, stream: Stream) -> None:
+        n_rows, n_features = stream.shape
+        rows = self.block_rows(model, n_features)
+        size = min(rows, _bucket(n_rows))
+
+        def score_block(start: int) -> None:
+            block = stream.read(start, min(start + size, n_rows))
+            padded = np.zeros((size, n_features), stream.dtype)
+            padded[: len(block)] = block
+            with jax.enable_x64(self.has_x64):  # a caller's context ends at its own thread
+                scores = _score(model, jax.device_put(padded, self.device), rows)
+            stream.write(start, np.array(scores)[: len(block)])
+
+        # On a GPU, one thread copies while the other's block is computed.
+        threads = 2 if self.is_accelerator else thread_count(stream.n_jobs)
+        run_in_threads(score_block, range(0, n_rows, size), threads)
+
+
+def _bucket(n_rows: int) -> int:
+    """Round a row count up to one of a few, so that each is compiled once."""
+    bits = (n_rows - 1).bit_length()
+    if bits <= 16:
+        return max(_FEWEST_ROWS, 4 ** ((bits + 1) // 2))
+    step = 2 ** (bits - 3)
+    return -(-n_rows // step) * step
+
+
+@partial(jax.jit, static_argnames="rows")
+def _score(model: Scores, X: Array, rows: int) -> Array:
+    # Given constants, XLA would fold the two parts of the centre into one rounded number.
+    model = lax.optimization_barrier(model)  # type: ignore[no-untyped-call]
+    sharding = jax.typeof(X).sharding
+    if not sharding.mesh.explicit_axes:
+        return _score_blocks(model, X, rows, jax.device_count())
+    by_rows = PartitionSpec(sharding.spec[0])
+    model = jax.reshard(model, sharding.update(spec=PartitionSpec()))
+    return jax.shard_map(
+        lambda model, X: _score_blocks(model, X, rows, 1),
+        mesh=sharding.mesh,
+        in_specs=(PartitionSpec(), by_rows),
+        out_specs=by_rows,
+        check_vma=False,
+    )(model, jax.reshard(X, sharding.update(spec=by_rows)))
+
+
+def _score_blocks(model: Scores, X: Array, rows: int, devices: int) -> Array:
+    """Score a block of each device's share at a time, so that sharded rows stay in place."""
+    n_rows = X.shape[0]
+    if not isinstance(n_rows, int):
+        shares, rows = 1, jax.core.min_dim(rows, n_rows)
+    elif n_rows // (shares := math.gcd(n_rows, devices)) <= rows and shares == 1:
+        return model.score(X)
+    else:
+        rows = min(rows, n_rows // shares)
+    X = X.reshape(shares, n_rows // shares, X.shape[1])
+    score = jax.checkpoint(jax.vmap(model.score))  # a gradient keeps no block's intermediates
+
+    def score_block(block: Array, scores: Array) -> Array:
+        # A slice that would pass the end is moved back, and scores some rows again.
+        some = lax.dynamic_slice_in_dim(X, block * rows, rows, axis=1)
+        return lax.dynamic_update_slice_in_dim(scores, score(some), block * rows, axis=1)
+
+    empty = jnp.zeros_like(X[:, :, 0], jax.eval_shape(score, X[:, :1]).dtype)
+    return lax.fori_loop(0, (X.shape[1] + rows - 1) // rows, score_block, empty).reshape(n_rows)
+
+
+BACKEND_CLASS = JaxBackend

@@ -1,0 +1,1 @@
+"""Estimators with PyOD's contract: one thin class for each algorithm."""

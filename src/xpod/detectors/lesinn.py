@@ -1,0 +1,71 @@
+"""The LeSiNN estimator."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from xpod._typing import HostArray, Seed
+from xpod.algorithms import lesinn
+from xpod.algorithms.model import LeftOut, Model
+from xpod.backends.rows import Rows
+from xpod.detectors.base import TableDetector
+
+
+@dataclass(eq=False, repr=False)
+class LeSiNNDetector(TableDetector):
+    """LeSiNN: a row is odd if it is far from the nearest row of small random subsamples.
+
+    The score is the mean of those Euclidean distances, so it keeps growing far from the
+    data. It finds global outliers and small odd clusters; raise `max_samples` for finer
+    structure. In the user's units, a column with a large scale outweighs the others.
+    A training row is not compared with itself in `decision_scores_`.
+
+    Parameters
+    ----------
+    n_estimators : int, default 50
+        The number of subsamples.
+    max_samples : int, default 8
+        The rows in each.
+    contamination : float in (0, 0.5] or a PyThresh object, default 0.1
+        The share of training rows to flag.
+    random_state : int, numpy.random.Generator or None, default None
+        One seed means one model on every backend.
+    standardize : bool, default False
+        Measure distances in each column's standard deviations.
+    {shared}
+
+    References
+    ----------
+    G. Pang, K. M. Ting and D. Albrecht, "LeSiNN: Detecting Anomalies by Identifying Least
+    Similar Nearest Neighbours", ICDM Workshops 2015.
+
+    Examples
+    --------
+    >>> import xpod
+    >>> xpod.LeSiNNDetector().fit([[0], [1], [3], [10]]).decision_scores_
+    array([1., 1., 2., 7.])
+    """
+
+    n_estimators: int = 50
+    max_samples: int = 8
+    contamination: Any = 0.1
+    random_state: Seed = None
+    _: KW_ONLY
+    standardize: bool = False
+    backend: str | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    def _fit_model(self, rows: Rows) -> tuple[Model, LeftOut]:
+        model, sampled = lesinn.fit(
+            rows,
+            seed=self.random_state,
+            n_estimators=self.n_estimators,
+            max_samples=self.max_samples,
+            standardize=self.standardize,
+        )
+        return model, lesinn.leave_out(model, sampled, self.n_jobs)
+
+    @property
+    def subsamples_(self) -> HostArray:
+        """The sampled rows in the user's units: (n_estimators, rows in each, n_features)."""
+        return self.model_.sampled_rows  # type: ignore[no-any-return]

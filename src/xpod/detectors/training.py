@@ -1,0 +1,67 @@
+"""The training scores, and where a new score stands among them."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+from xpod._typing import Array
+from xpod.algorithms.scorer import Copies
+from xpod.backends import holder
+
+
+class TrainingScores:
+    """Scores on whichever device holds them. Only scalars are read from it."""
+
+    def __init__(self, scores: Array) -> None:
+        backend = holder(scores)
+        xp = backend.xp
+        self.scores, self.count = scores, int(scores.shape[0])
+        self.low, self.high = float(xp.min(scores)), float(xp.max(scores))
+        self.mean, self.deviation = self.low, 0.0
+        if self.high > self.low:
+            self.mean, self.deviation = backend.moments(scores, max(self.high, -self.low))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (holder(self.scores).to_host(self.scores),)
+
+    def quantile(self, share: float) -> float:
+        """Interpolate linearly, as `numpy.percentile` does, and round to the scores' type."""
+        position = (self.count - 1) * (100 * share / 100)
+        rank = math.floor(position)
+        ranks = rank, min(rank + 1, self.count - 1)
+        pair = holder(self.scores).order_statistics(self.scores, ranks)
+        (below, above), weight = pair.tolist(), position - rank
+        gap = above - below
+        between = below + gap * weight if weight < 0.5 else above - gap * (1 - weight)
+        return float(pair.dtype.type(between))
+
+    @cached_property
+    def _sorted(self) -> Copies[Array]:
+        return Copies(holder(self.scores).sort(self.scores))
+
+    def count_below(self, scores: Array, *, or_equal: bool) -> Array:
+        """Return how many training scores lie below each of `scores`."""
+        backend = holder(scores)
+        table = self._sorted.on(backend, backend.float_of(scores))
+        return backend.xp.searchsorted(table, scores, side="right" if or_equal else "left")
+
+    def p_values(self, scores: Array) -> Array:
+        """Return ``(1 + training scores at least as high) / (1 + training scores)``."""
+        xp = holder(scores).xp
+        as_high = self.count + 1 - self.count_below(scores, or_equal=False)
+        return xp.where(
+            xp.isnan(scores), scores, xp.astype(as_high, scores.dtype) / (self.count + 1)
+        )
+
+    def linear(self, scores: Array) -> Array:
+        """Return the scores scaled by the training range, and clipped to it."""
+        xp = holder(scores).xp
+        return xp.clip((scores - self.low) / (self.high - self.low or 1.0), 0.0, 1.0)
+
+    def unify(self, scores: Array) -> Array:
+        """Return the Gaussian scaling of Kriegel, Kröger, Schubert and Zimek (2011)."""
+        backend = holder(scores)
+        excess = backend.xp.maximum(scores - self.mean, 0.0)
+        if self.deviation == 0:
+            return backend.xp.sign(excess)
+        return backend.erf(excess / (self.deviation * math.sqrt(2)))
