@@ -1,9 +1,10 @@
 """What xpod asks of an array library, answered with the Array API standard alone."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import array_api_compat as compat
@@ -14,6 +15,7 @@ from xpod.config import get_config
 
 Carry = TypeVar("Carry")
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_FEWEST_ROWS = 128  # in a block, where the budget allows
 _SUMMED = 2**21  # scores at a time
 
 
@@ -21,7 +23,9 @@ class Cost(NamedTuple):
     """What scoring one row takes, roughly. It sizes the blocks."""
 
     work: int  # arithmetic operations over the whole model
+    members: int
     width: int  # intermediate values for one ensemble member
+    gathers: bool = True  # whether each row reads its own places in a member
 
 
 class Scores(Protocol):
@@ -141,7 +145,10 @@ class Backend:
 
     def dot(self, left: Array, right: Array) -> Array:
         """Return dot products along the last axis, at the full precision of the type."""
-        return self.xp.vecdot(left, right)
+        return self.xp.sum(left * right, axis=-1)  # vecdot may round to TF32 on a GPU
+
+    def lowest(self, values: Array, axis: int) -> Array:
+        return self.xp.min(values, axis=axis)
 
     def smallest(self, values: Array, k: int) -> Array:
         """Return the positions of the `k` smallest values of each row, in stable order."""
@@ -185,6 +192,11 @@ class Backend:
 
     # Loops over the first axis of a model's arrays
 
+    def repeat(self, step: Callable[[Carry], Carry], carry: Carry, times: int) -> Carry:
+        for _ in range(times):
+            carry = step(carry)
+        return carry
+
     def fold(
         self,
         step: Callable[..., Carry],
@@ -198,32 +210,22 @@ class Backend:
         return carry
 
     def sum_members(
-        self,
-        step: Callable[..., Array],
-        zeros: Array,
-        arrays: Sequence[Array | None],
-        width: int,
+        self, step: Callable[..., Array], zeros: Array, arrays: Sequence[Array | None], cost: Cost
     ) -> Array:
         """Add up ``step(*slices)``, of shape (members, rows), over an ensemble.
 
-        A member takes `width` intermediate values a row. Members are added one at a
-        time, so that rounding does not depend on how many fit into memory together.
+        The order of additions depends on the model alone, so that equal rows get equal sums.
         """
 
         def add(total: Array, *members: Array) -> Array:
-            for scores in self.xp.unstack(step(*members)):
-                total = total + scores
-            return total
+            return total + by_halves(operator.add, step(*members), 0)
 
-        group = self.members_to_add(leading_size(arrays), zeros, width)
-        return self.fold(add, zeros, arrays, group)
+        return self.fold(add, zeros, arrays, self.members_at_once(cost))
 
-    def members_to_add(self, count: int, per_row: Array, width: int) -> int:
-        return self.members_at_once(per_row, width)
-
-    def members_at_once(self, per_row: Array, width: int) -> int:
-        row_bytes = width * self.xp.finfo(per_row.dtype).bits // 8
-        return max(1, int(self.scratch_bytes // max(1, per_row.shape[0] * row_bytes)))
+    def members_at_once(self, cost: Cost) -> int:
+        """Return a group size that divides the ensemble about evenly."""
+        most = max(1, self.scratch_bytes // (8 * _FEWEST_ROWS * cost.width))
+        return -(-cost.members // -(-cost.members // most))
 
     def map_members(
         self,
@@ -246,7 +248,8 @@ class Backend:
     # Loops over rows
 
     def block_rows(self, model: Scores, n_features: int) -> int:
-        return max(1, self.scratch_bytes // (8 * max(n_features, model.cost.width)))
+        width = max(n_features, self.members_at_once(model.cost) * model.cost.width)
+        return max(1, self.scratch_bytes // (8 * width))
 
     def score_array(self, model: Scores, X: Array, advance: Callable[[int], Any]) -> Array:
         """Score rows that are on the device, in blocks of bounded size."""
@@ -260,6 +263,16 @@ class Backend:
     def score_stream(self, model: Scores, stream: Stream) -> None:
         """Score rows that are on the host."""
         raise NotImplementedError
+
+
+def by_halves(combine: Callable[[Array, Array], Array], values: Array, axis: int) -> Array:
+    """Reduce an axis with elementwise operations, in an order fixed by its length."""
+    before, odd_ones = (slice(None),) * (axis % values.ndim), []
+    while half := (count := values.shape[axis]) // 2:
+        if count % 2:
+            odd_ones.append(values[*before, -1, ...])
+        values = combine(values[*before, :half, ...], values[*before, half : 2 * half, ...])
+    return reduce(combine, odd_ones, values[*before, 0, ...])
 
 
 def leading_size(arrays: Sequence[Array | None]) -> int:

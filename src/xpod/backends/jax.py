@@ -18,18 +18,19 @@ from xpod.backends.base import (
     FLOAT64,
     Backend,
     Carry,
+    Cost,
     Scores,
     Stream,
+    by_halves,
     leading_size,
     slice_all,
 )
 from xpod.backends.threads import run_in_threads, thread_count
 from xpod.config import get_config
 
-_CACHE_BYTES = 2**20
-_MOST_CPU_ROWS = 2**13
+_MOST_CPU_ROWS = 2**14
 _FEWEST_ROWS = 16
-_MOST_UNROLLED = 10  # members in one step of a loop; compiling takes longer with each
+_MOST_MEMBERS = 10  # in one step of a loop
 
 # Its result is a placeholder exactly when operations are being recorded, as in jax.jit.
 _probe = jax.jit(lambda: 0)
@@ -76,9 +77,7 @@ class JaxBackend(Backend):
 
     @property
     def scratch_bytes(self) -> int:
-        if self.is_accelerator:  # XLA keeps few of the intermediates
-            return get_config().working_bytes
-        return min(_CACHE_BYTES, super().scratch_bytes)
+        return get_config().working_bytes // (1 if self.is_accelerator else 4)  # XLA keeps few
 
     def from_host(self, array: HostArray) -> Array:
         array = self._narrowed(array)
@@ -120,8 +119,13 @@ class JaxBackend(Backend):
             out_sharding=sharding if sharding.mesh.explicit_axes else None,
         )
 
+    # XLA fuses elementwise steps with what feeds them, but on the CPU not reductions.
+
     def dot(self, left: Array, right: Array) -> Array:
-        return jnp.sum(left * right, axis=-1)  # vecdot may round to TF32 on a GPU
+        return by_halves(jnp.add, left * right, -1)
+
+    def lowest(self, values: Array, axis: int) -> Array:
+        return by_halves(jnp.minimum, values, axis)
 
     def smallest(self, values: Array, k: int) -> Array:
         return lax.top_k(-values, k)[1]
@@ -147,6 +151,9 @@ class JaxBackend(Backend):
         """Return scores on one device."""
         return jax.device_put(scores, min(scores.devices(), key=lambda device: device.id))
 
+    def repeat(self, step: Callable[[Carry], Carry], carry: Carry, times: int) -> Carry:
+        return lax.fori_loop(0, times, lambda _, carry: step(carry), carry)  # type: ignore[no-any-return]
+
     def fold(
         self,
         step: Callable[..., Carry],
@@ -155,7 +162,7 @@ class JaxBackend(Backend):
         group: int,
     ) -> Carry:
         count = leading_size(arrays)
-        whole = count - count % group
+        whole = count - count % group if count > group else 0
         if whole:
             groups = jax.tree.map(
                 lambda array: array[:whole].reshape(-1, group, *array.shape[1:]), list(arrays)
@@ -163,13 +170,11 @@ class JaxBackend(Backend):
             carry, _ = lax.scan(lambda carry, some: (step(carry, *some), None), carry, groups)
         return step(carry, *slice_all(arrays, whole, count)) if whole < count else carry
 
-    def members_to_add(self, count: int, per_row: Array, width: int) -> int:
-        most = min(_MOST_UNROLLED, self.members_at_once(per_row, width))
-        return max(group for group in range(1, most + 1) if count % group == 0)
-
-    def members_at_once(self, per_row: Array, width: int) -> int:
-        is_known = isinstance(per_row.shape[0], int)  # jax.export leaves sizes symbolic
-        return super().members_at_once(per_row, width) if is_known else 1
+    def members_at_once(self, cost: Cost) -> int:
+        if cost.gathers and not self.is_accelerator:
+            return 1  # it stays in the cache
+        most = min(_MOST_MEMBERS, super().members_at_once(cost))
+        return max(group for group in range(1, most + 1) if cost.members % group == 0)
 
     def map_members(
         self,

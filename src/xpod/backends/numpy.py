@@ -16,7 +16,7 @@ _BLOCK_WORK = 2**28
 _THREAD_WORK = 2**24
 _FUSED_ROWS = range(64, 2**16)
 _PORTABLE_ROWS = 4096
-_CACHE_BYTES = 2**21
+_CACHE_BYTES = 2**23
 
 
 class NumpyBackend(Backend):
@@ -53,6 +53,8 @@ class NumpyBackend(Backend):
         return array.take(indices, axis=0, mode="wrap")  # the mode with the cheapest check
 
     def dot(self, left: Array, right: Array) -> Array:
+        if right.shape[-2] == 1 and left.shape[-2] > 4:  # BLAS is twice as fast
+            return (left @ right.mT)[..., 0]
         return np.einsum("...i,...i->...", left, right)
 
     def update(

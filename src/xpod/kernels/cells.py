@@ -31,7 +31,7 @@ class Grids(NamedTuple):
     def cost(self) -> Cost:
         grids, words, axes = self.columns.shape[-3:]
         search = 0 if self.table is not None else 32 * self.keys.shape[-1].bit_length()
-        return Cost(grids * (words * (4 * axes + search) + 16), words * axes + 2)
+        return Cost(grids * (words * (4 * axes + search) + 16), grids, words * axes + 2)
 
 
 def cell_keys(values: Array, slopes: Array, intercepts: Array, radices: Array) -> Array:
@@ -91,4 +91,4 @@ def look_up(X: Array, scaling: Scaling, grids: Grids) -> Array:
         key = keys[:, 0, :]
         return take(grids.table, xp.where(key < 0, 0, key + group.table_starts[:, None]))
 
-    return backend.sum_members(cell_values, zeros, grids._replace(table=None), grids.cost.width)
+    return backend.sum_members(cell_values, zeros, grids._replace(table=None), grids.cost)

@@ -14,6 +14,8 @@ from xpod.kernels.fusion import primitive
 from xpod.kernels.indexing import positions, take_own
 from xpod.kernels.scaling import Scaling, rescale_rows
 
+_COLUMNS_AT_ONCE = 16  # XLA fuses this many, and falls off a cliff at 64
+
 
 class PointSets(NamedTuple):
     """Sets of points in a model's units."""
@@ -23,7 +25,7 @@ class PointSets(NamedTuple):
     @property
     def cost(self) -> Cost:
         sets, points, columns = self.points.shape[-3:]
-        return Cost(sets * points * (columns + 2), points * columns)
+        return Cost(sets * points * (columns + 2), sets, points, gathers=False)
 
 
 def square_limit(largest_float: float) -> float:
@@ -46,9 +48,20 @@ def _by_column(X: Array, scaling: Scaling) -> tuple[Array, Array, Array]:
 
 
 def _squared_distances(points: Array, by_column: Array) -> Array:
-    xp = holder(by_column).xp
-    gaps = points[..., None] - by_column
-    return xp.sum(gaps * gaps, axis=-2)
+    """Return (..., rows) for `points` (..., columns), adding one column at a time."""
+    backend = holder(by_column)
+    xp = backend.xp
+
+    def add(total: Array, stored: Array, given: Array) -> Array:
+        for column in range(given.shape[0]):
+            gaps = stored[column, ..., None] - given[column, :]
+            total = total + gaps * gaps
+        return total
+
+    zeros = xp.broadcast_to(
+        xp.zeros_like(by_column[0, :]), (*points.shape[:-1], by_column.shape[1])
+    )
+    return backend.fold(add, zeros, (xp.moveaxis(points, -1, 0), by_column), _COLUMNS_AT_ONCE)
 
 
 def _root(squares: Array) -> Array:
@@ -66,9 +79,9 @@ def sum_nearest(X: Array, scaling: Scaling, sets: PointSets) -> Array:
     by_column, zeros, shrink = _by_column(X, scaling)
 
     def nearest(points: Array) -> Array:
-        return _root(backend.xp.min(_squared_distances(points, by_column), axis=1))
+        return _root(backend.lowest(_squared_distances(points, by_column), axis=1))
 
-    return backend.sum_members(nearest, zeros, sets, sets.cost.width) * shrink
+    return backend.sum_members(nearest, zeros, sets, sets.cost) * shrink
 
 
 @primitive
@@ -93,6 +106,6 @@ def neighbours(X: Array, scaling: Scaling, sets: PointSets, k: int) -> tuple[Arr
 
     best = none_yet + xp.inf, xp.astype(none_yet, xp.int32)
     numbers = positions(points.shape[0], best[1])
-    tile_size = max(k, backend.members_at_once(zeros, points.shape[1]))
+    tile_size = max(k, backend.members_at_once(Cost(0, points.shape[0], 4, gathers=False)))
     squares, found = backend.fold(merge, best, (points, numbers), tile_size)
     return _root(squares) * shrink[:, None] + zeros[:, None], found

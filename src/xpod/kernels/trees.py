@@ -6,7 +6,7 @@ from xpod._typing import Array
 from xpod.backends import holder
 from xpod.backends.base import Cost
 from xpod.kernels.fusion import primitive
-from xpod.kernels.indexing import positions, take, take_own
+from xpod.kernels.indexing import positions, take
 from xpod.kernels.scaling import Scaling, rescale_rows
 
 
@@ -28,8 +28,8 @@ class Trees(NamedTuple):
 
     @property
     def cost(self) -> Cost:
-        k = 1 if self.normals is None else self.normals.shape[-1]
-        return Cost(self.leaves.shape[-2] * (self.depth + 1) * (k + 24), k + 2)
+        count, k = self.leaves.shape[-2], 1 if self.normals is None else self.normals.shape[-1]
+        return Cost(count * (self.depth + 1) * (k + 24), count, k + 2)
 
 
 @primitive
@@ -38,27 +38,29 @@ def descend(X: Array, scaling: Scaling, trees: Trees) -> Array:
     backend = holder(X)
     xp = backend.xp
     z, zeros = rescale_rows(X, scaling)
-    root = xp.ones_like(zeros, dtype=backend.index_dtype)
 
     def leaf_values(*arrays: Array) -> Array:
-        group = Trees(*arrays)
-        node = xp.broadcast_to(root, (group.leaves.shape[0], root.shape[0]))
-        for _ in range(group.depth):
-            right = _project(z, group, node) > take_own(group.offsets, node)
-            node = 2 * node + xp.astype(right, node.dtype)
-        return take_own(group.leaves, node - group.leaves.shape[1])
+        count, nodes = arrays[-1].shape
+        flat = Trees(*(None if a is None else xp.reshape(a, (-1, *a.shape[2:])) for a in arrays))
+        starts = xp.arange(count, dtype=backend.index_dtype, device=backend.device) * nodes
 
-    return backend.sum_members(leaf_values, zeros, trees, trees.cost.width)
+        def child(node: Array) -> Array:  # numbered with all trees end to end
+            right = _project(z, flat, node) > take(flat.offsets, node)
+            return node + node - starts + xp.astype(right, node.dtype)
+
+        roots = xp.ones_like(zeros, dtype=starts.dtype)[:, None] + starts
+        return take(flat.leaves, backend.repeat(child, roots, trees.depth) - nodes).T
+
+    return backend.sum_members(leaf_values, zeros, trees, trees.cost)
 
 
-def _project(z: Array, trees: Trees, node: Array) -> Array:
-    """Project each row on the normal of its node in each tree: (trees, rows)."""
-    xp, dot = holder(z).xp, holder(z).dot
-    if trees.columns is None:
-        return dot(take_own(trees.normals, node), z)
-    row_starts = positions(z.shape[0], node)[:, None] * z.shape[1]
-    columns = xp.astype(take_own(trees.columns, node), node.dtype, copy=False)
+def _project(z: Array, flat: Trees, node: Array) -> Array:
+    """Project each row on the normal of its node in each tree: (rows, trees)."""
+    backend = holder(z)
+    xp = backend.xp
+    if flat.columns is None:
+        return backend.dot(take(flat.normals, node), z[:, None, :])
+    row_starts = positions(z.shape[0], node)[:, None, None] * z.shape[1]
+    columns = xp.astype(take(flat.columns, node), node.dtype, copy=False)
     values = take(xp.reshape(z, (-1,)), row_starts + columns)
-    if trees.normals is None:
-        return values[..., 0]
-    return dot(take_own(trees.normals, node), values)
+    return values[..., 0] if flat.normals is None else backend.dot(take(flat.normals, node), values)

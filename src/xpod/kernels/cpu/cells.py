@@ -7,7 +7,7 @@ import numpy as np
 from xpod._typing import HostArray
 from xpod.kernels.cells import Grids
 from xpod.kernels.cpu.compiling import inlined, kernel, padded, scratch
-from xpod.kernels.cpu.tiles import copy_out, load_columns, run
+from xpod.kernels.cpu.tiles import copy_out, load_columns, run, tile_rows
 from xpod.kernels.cpu.vectors import (
     full,
     gather,
@@ -19,17 +19,18 @@ from xpod.kernels.cpu.vectors import (
     store,
     truncate,
     where,
+    within,
 )
 from xpod.kernels.fusion import once_per_record
 from xpod.kernels.scaling import Scaling
 
-_TILE_BYTES = 2**18
-_MOST_ROWS = 2048  # in a tile; each grid's table is brought into the cache once for them
+_REGISTERS = 8  # of rows, for each reading of an axis
+_MOST_ROWS = 384  # in a tile; each grid's table is brought into the cache once for them
 
 
 def look_up(X: HostArray, scaling: Scaling, grids: Grids) -> HostArray:
     """Fused form of `kernels.cells.look_up`."""
-    return run(_look_up, X, scaling, *_arrange(grids))
+    return run(X, scaling, _look_up, *_arrange(grids))
 
 
 @once_per_record
@@ -46,17 +47,19 @@ def _arrange(grids: Grids) -> tuple[HostArray, ...]:
 def _key(
     tile: HostArray, size: int, row: int, axes: HostArray, lines: HostArray, grid: int, word: int
 ) -> Any:
-    like = registers(tile, 2)
-    key, inside = full(lane_numbers(like), 0), like == 0
+    like = registers(tile, _REGISTERS)
+    key = full(lane_numbers(like), 0)
     for axis in range(axes.shape[2]):
         radix = axes[grid, word, axis, 1]
         if radix == 1:  # this axis and the later ones are not in use
             break
         z = load(tile, axes[grid, word, axis, 0] * size + row, like)
         position = multiply_add(z, lines[grid, word, axis, 0], lines[grid, word, axis, 1])
-        inside = inside & (position >= 0) & (position < lines[grid, word, axis, 2])
-        key = key * radix + truncate(position)
-    return where(inside, key, -1)
+        # Once negative, a key stays so.
+        key = where(
+            within(position, lines[grid, word, axis, 2]), key * radix + truncate(position), -1
+        )
+    return key
 
 
 @inlined
@@ -90,12 +93,11 @@ def _look_up(
     values: HostArray,
     scores: HostArray,
 ) -> None:
-    like = registers(X, 2)
-    step, words = lanes(like), axes.shape[1]
-    fitting = min(_MOST_ROWS, _TILE_BYTES // (X.shape[1] * X.itemsize), X.shape[0])
-    size = (fitting // step | 1) * step  # odd, so that columns do not share cache sets
+    like = registers(X, _REGISTERS)
+    one, step, words = registers(X, 1), lanes(like), axes.shape[1]
+    size = tile_rows(X, X.shape[1], step, _MOST_ROWS)
     tile, totals = scratch(size * X.shape[1], X), scratch(size, X)
-    wanted = np.empty(max(size, words * step), np.int32)
+    wanted = scratch(max(size, words * step), axes)
     for first in range(0, X.shape[0], size):
         count = min(size, X.shape[0] - first)
         load_columns(X, first, count, units, tile, size, totals)
@@ -104,8 +106,9 @@ def _look_up(
                 for row in range(0, count, step):
                     key = _key(tile, size, row, axes, lines, grid, 0)
                     store(wanted, row, where(key < 0, 0, key + starts[grid]))
-                for row in range(count):
-                    totals[row] += table[np.uint32(wanted[row])]
+                for row in range(0, count, lanes(one)):
+                    value = gather(table, 0, load(wanted, row, one))
+                    store(totals, row, load(totals, row, one) + value)
                 continue
             for row in range(0, count, step):
                 for word in range(words):

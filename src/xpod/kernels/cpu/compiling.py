@@ -36,11 +36,11 @@ def readable(array: HostArray, dtype: DType) -> HostArray:
 def padded(array: HostArray, width: int | None = None) -> HostArray:
     """Return a read-only copy for vector loads, its last axis filled with zeros to `width`.
 
-    It starts on a cache line, and one more line may be read past its end.
+    It starts on a cache line, and two more lines may be read past its end.
     """
     shape = (*array.shape[:-1], width or array.shape[-1])
     size, line = int(np.prod(shape)), _CACHE_LINE // array.itemsize
-    memory = np.zeros(size + 2 * line, array.dtype)
+    memory = np.zeros(size + 3 * line, array.dtype)
     start = -memory.ctypes.data % _CACHE_LINE // array.itemsize
     copy = memory[start : start + size].reshape(shape)
     copy[..., : array.shape[-1]] = array

@@ -25,7 +25,7 @@ from xpod.kernels.scaling import Scaling
 
 def sum_nearest(X: HostArray, scaling: Scaling, sets: PointSets) -> HostArray:
     """Fused form of `kernels.nearest.sum_nearest`."""
-    return run(_sum_nearest, X, scaling, *_arrange(sets))
+    return run(X, scaling, _sum_nearest, *_arrange(sets))
 
 
 def neighbours(
@@ -34,7 +34,7 @@ def neighbours(
     """Fused form of `kernels.nearest.neighbours`."""
     squares = np.full((X.shape[0], k), np.inf, sets.points.dtype)
     found = np.zeros(squares.shape, np.int32)
-    shrink = run(_neighbours, X, scaling, *_arrange(sets), squares, found)
+    shrink = run(X, scaling, _neighbours, *_arrange(sets), squares, found)
     return np.sqrt(squares) * shrink[:, None], found
 
 

@@ -10,6 +10,8 @@ from xpod.kernels.cpu.vectors import gather, lane_numbers, lanes, registers, sto
 from xpod.kernels.fusion import once_per_record
 from xpod.kernels.scaling import Scaling, value_limit
 
+_TILE_BYTES = 2**18
+
 
 @once_per_record
 def _units(scaling: Scaling) -> HostArray:
@@ -17,7 +19,7 @@ def _units(scaling: Scaling) -> HostArray:
     return padded(np.stack([*scaling, np.full_like(scaling.factor, limit)]))
 
 
-def run(kernel: Any, X: HostArray, scaling: Scaling, *model: Any) -> HostArray:
+def run(X: HostArray, scaling: Scaling, kernel: Any, *model: Any) -> HostArray:
     """Call ``kernel(X, units, *model, scores)`` and return the scores."""
     units = _units(scaling)
     scores = np.empty(X.shape[0], units.dtype)
@@ -53,7 +55,32 @@ def load_columns(
 
 
 @inlined
+def load_rows(
+    X: HostArray, first: int, count: int, units: HostArray, tile: HostArray, width: int, totals: Any
+) -> None:
+    """Fill `tile` with `count` rows, each padded with zeros to `width`, and reset `totals`."""
+    for row in range(count):
+        is_finite = True
+        for column in range(X.shape[1]):
+            x = X[np.uintp(first + row), column]
+            is_finite &= x - x == 0
+            tile[np.uintp(row * width + column)] = rescaled(
+                x, units[0, column], units[1, column], units[2, column], units[3, 0]
+            )
+        for column in range(X.shape[1], width):
+            tile[np.uintp(row * width + column)] = 0
+        totals[row] = 0 if is_finite else np.nan
+
+
+@inlined
+def tile_rows(X: HostArray, width: int, step: int, most: int) -> int:
+    """Return how many rows of `width` values to hold in the cache: a multiple of `step`."""
+    fitting = min(_TILE_BYTES // (width * X.itemsize), most, X.shape[0] + step - 1)
+    return max(fitting // step, 1) * step
+
+
+@inlined
 def copy_out(totals: HostArray, scores: HostArray, first: int, count: int) -> None:
     """Write a tile's totals to its rows."""
     for row in range(count):
-        scores[first + row] = totals[row]
+        scores[np.uintp(first + row)] = totals[row]

@@ -1,10 +1,10 @@
 """A SIMD vector type for Numba, so that a kernel says which values sit in lanes.
 
-Every operation is generic LLVM, which each processor lowers to what it has. All lanes
+These operations are generic LLVM, which each processor lowers to what it has. All lanes
 run the same instructions, so a row's result does not depend on its neighbours. Arrays
 are addressed by flat position, and nothing is bounds-checked.
 
-Numba's disk cache does not notice edits to this file: delete ``__pycache__`` after one.
+Numba's disk cache does not notice edits outside a kernel's file: delete ``__pycache__`` after one.
 """
 
 import operator
@@ -21,9 +21,8 @@ _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.
     ","
 )
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx2" in _FEATURES else 16
-HAS_PERMUTE = "+avx2" in _FEATURES
 
-_INT32 = ir.IntType(32)
+INT32 = ir.IntType(32)
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -41,7 +40,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, vector, ir.VectorType(lane, vector.count))
 
 
-class _Code:
+class Code:
     """What an operation needs while it emits its instructions."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -51,19 +50,21 @@ class _Code:
     def scalar(self, position: int, dtype: Any = types.intp) -> Any:
         return self.context.cast(self.builder, self.values[position], self.types[position], dtype)
 
-    def vector(self, position: int, vector: Vector) -> Any:
+    def vector(self, position: int, vector: Any) -> Any:
         """Return an argument as a vector, repeating it if it is a scalar."""
+        if not isinstance(vector, Vector):
+            return self.scalar(position, vector)
         if isinstance(self.types[position], Vector):
             return self.values[position]
         return self.repeat(self.scalar(position, vector.dtype), vector.count)
 
     def repeat(self, value: Any, count: int) -> Any:
         empty = ir.Constant(ir.VectorType(value.type, count), ir.Undefined)
-        first = self.builder.insert_element(empty, value, _INT32(0))
+        first = self.builder.insert_element(empty, value, INT32(0))
         return self.shuffle(first, empty, [0] * count)
 
     def shuffle(self, first: Any, second: Any, order: list[int]) -> Any:
-        mask = ir.Constant(ir.VectorType(_INT32, len(order)), order)
+        mask = ir.Constant(ir.VectorType(INT32, len(order)), order)
         return self.builder.shuffle_vector(first, second, mask)
 
     def address(self, position: int) -> Any:
@@ -78,81 +79,87 @@ class _Code:
     def each_lane(self, indices: Any, read: Callable[[Any], Any]) -> Any:
         """Build the result from `read` of each lane of `indices`."""
         result = ir.Constant(self.context.get_value_type(self.result), ir.Undefined)
-        for lane in map(_INT32, range(self.result.count)):
+        for lane in map(INT32, range(self.result.count)):
             value = read(self.builder.extract_element(indices, lane))
             result = self.builder.insert_element(result, value, lane)
         return result
 
-    def call(self, name: str, vector: Vector, *operands: Any) -> Any:
+    def call(self, name: str, *operands: Any) -> Any:
+        """Call an LLVM intrinsic whose operands and result have one type."""
         kind = operands[0].type
-        function = cgutils.get_or_insert_function(
-            self.builder.module,
-            ir.FunctionType(kind, [kind] * len(operands)),
-            f"llvm.{name}.v{vector.count}f{vector.dtype.bitwidth}",
-        )
+        signature = ir.FunctionType(kind, [kind] * len(operands))
+        function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}")
         return self.builder.call(function, operands)
 
+    def math(self, name: str, kind: Any, *operands: Any) -> Any:
+        """Call one of LLVM's functions of floats or vectors of them."""
+        if isinstance(kind, Vector):
+            return self.call(f"{name}.v{kind.count}f{kind.dtype.bitwidth}", *operands)
+        return self.call(f"{name}.f{kind.bitwidth}", *operands)
 
-def _emits(signature: Any, emit: Callable[[_Code], Any]) -> Any:
-    return signature, lambda *arguments: emit(_Code(*arguments))
+
+def emits(signature: Any, emit: Callable[[Code], Any]) -> Any:
+    """Return what Numba expects of an intrinsic."""
+    return signature, lambda *arguments: emit(Code(*arguments))
 
 
-def _intrinsic(function: Callable[..., Any]) -> Any:
+def operation(function: Callable[..., Any]) -> Any:
+    """Make an intrinsic of a function from argument types to `emits`."""
     return intrinsic(prefer_literal=True)(function)
 
 
-@_intrinsic
+@operation
 def registers(_: Any, array: Any, count: Any) -> Any:
     """Return zeros of the array's dtype that fill `count` hardware registers."""
     if not isinstance(count, types.IntegerLiteral):
         return None
     vector = Vector(array.dtype, count.literal_value * REGISTER_BYTES * 8 // array.dtype.bitwidth)
-    return _emits(vector(array, count), lambda code: code.context.get_constant_null(vector))
+    return emits(vector(array, count), lambda code: code.context.get_constant_null(vector))
 
 
-@_intrinsic
+@operation
 def lanes(_: Any, vector: Any) -> Any:
     """Return the number of lanes."""
-    return _emits(types.intp(vector), lambda code: cgutils.intp_t(vector.count))
+    return emits(types.intp(vector), lambda code: cgutils.intp_t(vector.count))
 
 
-@_intrinsic
+@operation
 def lane_numbers(_: Any, like: Any) -> Any:
     """Return 0, 1, 2, ... as int32."""
-    kind = ir.VectorType(_INT32, like.count)
+    kind = ir.VectorType(INT32, like.count)
     numbers = ir.Constant(kind, list(range(like.count)))
-    return _emits(Vector(types.int32, like.count)(like), lambda code: numbers)
+    return emits(Vector(types.int32, like.count)(like), lambda code: numbers)
 
 
-@_intrinsic
+@operation
 def full(_: Any, like: Any, value: Any) -> Any:
     """Return `value` in every lane."""
-    return _emits(like(like, value), lambda code: code.vector(1, like))
+    return emits(like(like, value), lambda code: code.vector(1, like))
 
 
-@_intrinsic
+@operation
 def load(_: Any, array: Any, start: Any, like: Any) -> Any:
     """Return as many consecutive values as `like` has lanes."""
     vector = Vector(array.dtype, like.count)
-    return _emits(vector(array, start, like), lambda code: code.load(code.address(0), vector))
+    return emits(vector(array, start, like), lambda code: code.load(code.address(0), vector))
 
 
-@_intrinsic
+@operation
 def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
     """Write the lanes to consecutive positions."""
 
-    def emit(code: _Code) -> None:
+    def emit(code: Code) -> None:
         target = code.builder.bitcast(code.address(0), code.values[2].type.as_pointer())
         code.builder.store(code.values[2], target, align=1)
 
-    return _emits(types.void(array, start, vector), emit) if array.dtype == vector.dtype else None
+    return emits(types.void(array, start, vector), emit) if array.dtype == vector.dtype else None
 
 
-@_intrinsic
+@operation
 def gather(_: Any, array: Any, start: Any, indices: Any) -> Any:
     """Return ``array[start + i]`` for each lane ``i`` of `indices`, none negative."""
 
-    def emit(code: _Code) -> Any:
+    def emit(code: Code) -> Any:
         builder, base = code.builder, code.address(0)
         # Plain loads: as fast as the gather instruction where that is good, and far faster
         # where microcode has slowed it.
@@ -161,26 +168,14 @@ def gather(_: Any, array: Any, start: Any, indices: Any) -> Any:
             lambda i: builder.load(builder.gep(base, [builder.zext(i, cgutils.intp_t)])),
         )
 
-    return _emits(Vector(array.dtype, indices.count)(array, start, indices), emit)
+    return emits(Vector(array.dtype, indices.count)(array, start, indices), emit)
 
 
-@_intrinsic
-def permute(_: Any, vector: Any, indices: Any) -> Any:
-    """Return ``vector[i % lanes]`` for each lane ``i`` of `indices`."""
-
-    def emit(code: _Code) -> Any:
-        builder = code.builder
-        wrapped = builder.and_(code.values[1], code.repeat(_INT32(vector.count - 1), vector.count))
-        return code.each_lane(wrapped, lambda i: builder.extract_element(code.values[0], i))
-
-    return _emits(vector(vector, indices), emit)
-
-
-@_intrinsic
+@operation
 def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
     """Choose lane by lane; one of the two choices may be a scalar."""
     vector = yes if isinstance(yes, Vector) else no
-    return _emits(
+    return emits(
         vector(mask, yes, no),
         lambda code: code.builder.select(
             code.values[0], code.vector(1, vector), code.vector(2, vector)
@@ -188,111 +183,61 @@ def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
     )
 
 
-@_intrinsic
+@operation
 def lane_bits(_: Any, mask: Any) -> Any:
     """Return an integer with one bit for each true lane."""
 
-    def emit(code: _Code) -> Any:
+    def emit(code: Code) -> Any:
         bits = code.builder.bitcast(code.values[0], ir.IntType(mask.count))
         return code.builder.zext(bits, ir.IntType(64))
 
-    return _emits(types.int64(mask), emit)
+    return emits(types.int64(mask), emit)
 
 
-@_intrinsic
+@operation
 def lowest_bit(_: Any, bits: Any) -> Any:
     """Return the position of the lowest bit that is set."""
-    return _emits(bits(bits), lambda code: code.builder.cttz(code.values[0], cgutils.true_bit))
+    return emits(bits(bits), lambda code: code.builder.cttz(code.values[0], cgutils.true_bit))
 
 
-@_intrinsic
+@operation
 def multiply_add(_: Any, vector: Any, factor: Any, addend: Any) -> Any:
-    """Return ``vector * factor + addend``, in one instruction where there is one."""
-    return _emits(
+    """Return ``vector * factor + addend``, in one instruction where there is one.
+
+    Scalars are rounded exactly as the lanes of a vector are.
+    """
+    return emits(
         vector(vector, factor, addend),
-        lambda code: code.call("fmuladd", vector, *(code.vector(i, vector) for i in range(3))),
+        lambda code: code.math("fmuladd", vector, *(code.vector(i, vector) for i in range(3))),
     )
 
 
-@_intrinsic
+@operation
 def sqrt(_: Any, vector: Any) -> Any:
     """Return the square roots."""
-    return _emits(vector(vector), lambda code: code.call("sqrt", vector, code.values[0]))
+    return emits(vector(vector), lambda code: code.math("sqrt", vector, code.values[0]))
 
 
-@_intrinsic
+@operation
+def within(_: Any, vector: Any, end: Any) -> Any:
+    """Return ``0.0 <= vector < end`` in one comparison: as bits, negative floats are the largest."""
+
+    def emit(code: Code) -> Any:
+        bits = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.count)
+        operands = (code.builder.bitcast(code.vector(i, vector), bits) for i in range(2))
+        return code.builder.icmp_unsigned("<", *operands)
+
+    return emits(Vector(types.boolean, vector.count)(vector, end), emit)
+
+
+@operation
 def truncate(_: Any, vector: Any) -> Any:
     """Round towards zero to int32. A lane out of range gives an arbitrary number."""
-    kind = ir.VectorType(_INT32, vector.count)
-    return _emits(
+    kind = ir.VectorType(INT32, vector.count)
+    return emits(
         Vector(types.int32, vector.count)(vector),
         lambda code: code.builder.fptosi(code.values[0], kind),
     )
-
-
-@_intrinsic
-def row_dots(
-    _: Any,
-    left: Any,
-    left_start: Any,
-    right: Any,
-    right_start: Any,
-    picks: Any,
-    at: Any,
-    width: Any,
-) -> Any:
-    """Return in lane ``i`` the dot product of left row ``i`` and right row ``picks[at + i]``.
-
-    Rows are `width` long, a whole number of registers.
-    """
-    vector = Vector(left.dtype, REGISTER_BYTES * 8 // left.dtype.bitwidth)
-    count = vector.count
-
-    def emit(code: _Code) -> Any:
-        builder, length, index = code.builder, code.scalar(6), cgutils.intp_t
-        left_base, right_base, picked = code.address(0), code.address(2), code.address(4)
-
-        def operands(lane: int, column: Any) -> list[Any]:
-            pick = builder.zext(builder.load(builder.gep(picked, [index(lane)])), index)
-            return [
-                code.load(
-                    builder.gep(base, [builder.add(builder.mul(row, length), column)]), vector
-                )
-                for base, row in ((left_base, index(lane)), (right_base, pick))
-            ]
-
-        sums = []
-        # Four rows at a time keep their addresses in registers.
-        for first in range(0, count, 4):
-            group = range(first, min(first + 4, count))
-            slots = [
-                cgutils.alloca_once_value(builder, builder.fmul(*operands(lane, index(0))))
-                for lane in group
-            ]
-            with cgutils.for_range_slice(builder, index(count), length, index(count)) as (
-                column,
-                _,
-            ):
-                for lane, slot in zip(group, slots, strict=True):
-                    total = code.call(
-                        "fmuladd", vector, *operands(lane, column), builder.load(slot)
-                    )
-                    builder.store(total, slot)
-            sums += [builder.load(slot) for slot in slots]
-
-        # Add pairs of lanes while interleaving pairs of rows, until each row has one lane.
-        stride = 1
-        while len(sums) > 1:
-            straight = [i + count * bool(i & stride) for i in range(count)]
-            crossed = [i ^ stride for i in straight]
-            sums = [
-                builder.fadd(code.shuffle(a, b, straight), code.shuffle(a, b, crossed))
-                for a, b in zip(sums[::2], sums[1::2], strict=True)
-            ]
-            stride *= 2
-        return sums[0]
-
-    return _emits(vector(left, left_start, right, right_start, picks, at, width), emit)
 
 
 def _define(function: Any, emit: Callable[..., Any], *, compares: bool = False) -> None:
@@ -304,7 +249,7 @@ def _define(function: Any, emit: Callable[..., Any], *, compares: bool = False) 
         return None
 
     def lower(*arguments: Any) -> Any:
-        code = _Code(*arguments)
+        code = Code(*arguments)
         vector = code.types[0]
         is_float = isinstance(vector.dtype, types.Float)
         return emit(code.builder, is_float, code.values[0], code.vector(1, vector))
