@@ -1,11 +1,26 @@
 from . import functional as functional
+from . import stream as stream
+from . import timeseries as timeseries
+from .auto import AnomalyConfig as AnomalyConfig
+from .auto import AnomalyDetector as AnomalyDetector
+from .auto import UnsupervisedConfig as UnsupervisedConfig
+from .auto import UnsupervisedPipeline as UnsupervisedPipeline
+from .auto import UnsupervisedPreprocessor as UnsupervisedPreprocessor
 from .config import config_context as config_context
 from .config import get_config as get_config
 from .detectors.contract import Detector as Detector
+from .detectors.ecod import ECODDetector as ECODDetector
 from .detectors.extended_forest import (
     ExtendedIsolationForestDetector as ExtendedIsolationForestDetector,
 )
+from .detectors.isolation_forest import IsolationForestDetector as IsolationForestDetector
+from .detectors.knn import KNNDetector as KNNDetector
 from .detectors.lesinn import LeSiNNDetector as LeSiNNDetector
+from .detectors.lof import LOFDetector as LOFDetector
+from .detectors.pca import PCADetector as PCADetector
 from .detectors.rshash import RSHashDetector as RSHashDetector
+from .saving import ModelFileError as ModelFileError
+from .saving import load as load
+from .saving import save as save
 
 __version__: str

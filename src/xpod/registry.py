@@ -1,12 +1,19 @@
 """Every table detector by its stable name. Commands, saved files, docs and tests read this."""
 
+from xpod.detectors import ecod, extended_forest, isolation_forest, knn, lesinn, lof, pca, rshash
 from xpod.detectors.base import TableDetector
-from xpod.detectors.extended_forest import ExtendedIsolationForestDetector
-from xpod.detectors.lesinn import LeSiNNDetector
-from xpod.detectors.rshash import RSHashDetector
+from xpod.savable import saved_as
 
 DETECTORS: dict[str, type[TableDetector]] = {
-    "rshash": RSHashDetector,
-    "lesinn": LeSiNNDetector,
-    "eif": ExtendedIsolationForestDetector,
+    "rshash": rshash.RSHashDetector,
+    "lesinn": lesinn.LeSiNNDetector,
+    "eif": extended_forest.ExtendedIsolationForestDetector,
+    "iforest": isolation_forest.IsolationForestDetector,
+    "knn": knn.KNNDetector,
+    "lof": lof.LOFDetector,
+    "ecod": ecod.ECODDetector,
+    "pca": pca.PCADetector,
 }
+
+for _name, _detector in DETECTORS.items():
+    saved_as(f"detector.{_name}")(_detector)

@@ -16,6 +16,7 @@ from xpod.kernels.boxes import bounding_boxes
 from xpod.kernels.indexing import take_own
 from xpod.kernels.scaling import Scaling, rescale
 from xpod.kernels.trees import Trees, descend
+from xpod.savable import check_integers, saved_as
 
 # The offset of a node that is not cut: every row goes left, towards the same value.
 NO_CUT = float(np.finfo(np.float32).max)
@@ -24,6 +25,7 @@ NO_CUT = float(np.finfo(np.float32).max)
 _CLEARANCE = 2.0**-14
 
 
+@saved_as("record.forest")
 class ForestModel(NamedTuple):
     """A fitted forest. A leaf above the depth limit is repeated down to it."""
 
@@ -39,6 +41,11 @@ class ForestModel(NamedTuple):
         """Return ``2 ** (-E[h] / c(sample size))``."""
         total = descend(X, self.scaling, self.trees)
         return holder(total).xp.exp(total * (-math.log(2) / self.sizes.shape[0]))
+
+    def check(self) -> None:
+        self.trees.check_for(self.scaling.n_features)
+        count, nodes = self.trees.leaves.shape
+        check_integers("sizes", self.sizes, range(nodes + 1), count, 2 * nodes)
 
 
 def average_path_length(n: Array) -> Array:
@@ -72,6 +79,7 @@ def fit(
     rng = generator(seed)
     scaling = fit_scaling(rows, rng, standardize=check_flag("standardize", standardize))
     sampled = draw_samples(rng, n_rows, sample_size, n_trees)
+    rows.expect(sampled)
     columns = None
     if 1 < k < n_features:
         columns = draw_samples(rng, n_features, k, n_trees * nodes).astype(np.int32)

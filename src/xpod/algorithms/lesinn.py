@@ -17,12 +17,15 @@ from xpod.algorithms.scaling import fit_scaling
 from xpod.backends import HOST
 from xpod.backends.base import Cost
 from xpod.backends.rows import Rows
-from xpod.kernels.nearest import PointSets, neighbours, sum_nearest
+from xpod.kernels.nearest import PointSets, sum_nearest
+from xpod.kernels.neighbours import Reference, neighbours
 from xpod.kernels.scaling import Scaling, rescale
+from xpod.savable import check_floats, saved_as
 
 _ROWS_AT_ONCE = 1024
 
 
+@saved_as("record.lesinn")
 class LeSiNNModel(NamedTuple):
     """Fitted LeSiNN subsamples."""
 
@@ -39,6 +42,11 @@ class LeSiNNModel(NamedTuple):
         """Return the mean, over the subsamples, of the distance to the nearest row."""
         total = sum_nearest(X, self.scaling, self.subsamples)
         return total / self.subsamples.points.shape[0] * self.unit
+
+    def check(self) -> None:
+        self.subsamples.check_for(self.scaling.n_features)
+        check_floats("unit", self.unit)
+        check_floats("sampled_rows", self.sampled_rows, *self.subsamples.points.shape)
 
 
 def fit(
@@ -57,8 +65,9 @@ def fit(
     subsamples = rows.take(rows.workplace.from_host(sampled))
     xp = rows.workplace.xp
     unit = xp.asarray(xp.ones_like(scaling.factor[0]) if standardize else 1 / scaling.factor[0])
-    points = PointSets(rescale(subsamples, scaling))
-    return LeSiNNModel(scaling, points, unit, xp.astype(subsamples, unit.dtype)), sampled
+    points = rescale(subsamples, scaling)
+    sets = PointSets(xp.ones_like(points[:, 0, 0]), points)
+    return LeSiNNModel(scaling, sets, unit, xp.astype(subsamples, unit.dtype)), sampled
 
 
 def leave_out(model: LeSiNNModel, sampled: HostArray, n_jobs: int | None) -> LeftOut:
@@ -68,13 +77,11 @@ def leave_out(model: LeSiNNModel, sampled: HostArray, n_jobs: int | None) -> Lef
     if size == 1:  # alone in a subsample, a row is judged by the other subsamples
         return LeftOut(rows, lambda scores: scores * count / np.maximum(count - times, 1))
 
-    def next_nearest(task: int) -> HostArray:
-        member, part = divmod(task, parts)
-        block = model.sampled_rows[member, part * _ROWS_AT_ONCE : (part + 1) * _ROWS_AT_ONCE]
-        own = PointSets(model.subsamples.points[member : member + 1])
-        return neighbours(block, model.scaling, own, 2)[0][:, 1]  # type: ignore[no-any-return]
+    def next_nearest(member: int) -> HostArray:
+        own = Reference(model.subsamples.points[member])
+        blocks = np.array_split(model.sampled_rows[member], -(-size // _ROWS_AT_ONCE))
+        return np.concat([neighbours(block, model.scaling, own, 2)[0][:, 1] for block in blocks])
 
-    parts = -(-size // _ROWS_AT_ONCE)
-    distances = np.concat(HOST.map(next_nearest, range(count * parts), n_jobs if size > 64 else 1))
+    distances = np.concat(HOST.map(next_nearest, range(count), n_jobs if size > 64 else 1))
     rise = np.bincount(which, distances) / count * model.unit
     return LeftOut(rows, lambda scores: scores + rise)

@@ -31,6 +31,20 @@ class LeftOut(NamedTuple):
     rescore: Callable[[HostArray], HostArray]  # from their scores as new rows
 
 
+class KnownScores(NamedTuple):
+    """The training scores of sampled rows, where the fit has found them."""
+
+    rows: HostArray  # distinct, ascending
+    scores: HostArray
+
+    def rescore(self, _: HostArray) -> HostArray:
+        return self.scores
+
+
+# Scores host rows with a model where the estimator computes, and returns host scores.
+Run = Callable[[Model, HostArray], HostArray]
+
+
 def map_arrays(function: Callable[[Array], Array], record: Record) -> Record:
     """Return the record with `function` applied to each of its arrays."""
     if isinstance(record, tuple):
@@ -59,6 +73,12 @@ def check_flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, got {value!r}.")
     return bool(value)
+
+
+def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    """Refuse a parameter that is none of its choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, got {value!r}.")
 
 
 def check_fittable(rows: Rows) -> None:

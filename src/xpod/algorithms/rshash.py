@@ -15,11 +15,13 @@ from xpod.backends.rows import Rows
 from xpod.kernels.cells import Grids, cell_keys, look_up
 from xpod.kernels.indexing import positions, take, take_own
 from xpod.kernels.scaling import Scaling, rescale
+from xpod.savable import saved_as
 
 _KEY_BITS = 30
 _LARGEST_TABLE = 2**24
 
 
+@saved_as("record.rshash")
 class RSHashModel(NamedTuple):
     """Fitted RSHash components."""
 
@@ -33,6 +35,9 @@ class RSHashModel(NamedTuple):
     def score(self, X: Array) -> Array:
         """Return the negated mean of ``log2(1 + count)``."""
         return 0.0 - look_up(X, self.scaling, self.grids) / self.grids.values.shape[0]
+
+    def check(self) -> None:
+        self.grids.check_for(self.scaling.n_features)
 
 
 class _Draws(NamedTuple):
@@ -64,6 +69,7 @@ def fit(
     rng = generator(seed)
     scaling = fit_scaling(rows, rng, standardize=True)
     draws = _draw(rng, rows.shape, count, size, words * axes)
+    rows.expect(draws.sampled)
 
     def count_cells(sampled: Array, *grid_draws: Array) -> tuple[Array, ...]:
         grid, values = _lay_grids(rows.take(sampled), scaling, words, *grid_draws)

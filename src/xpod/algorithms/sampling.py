@@ -3,6 +3,8 @@
 import numpy as np
 
 from xpod._typing import HostArray, Seed
+from xpod.algorithms.model import check_count, check_fittable
+from xpod.backends.rows import Rows
 
 _SMALL_SAMPLE = 32
 
@@ -16,6 +18,20 @@ def generator(seed: Seed) -> np.random.Generator:
             "The seed (random_state) must be None, a non-negative integer or a NumPy "
             f"Generator or RandomState, got {seed!r}."
         ) from None
+
+
+def sample_size(rows: Rows, max_samples: int | None) -> int:
+    """Return the size of a sample that may be unbounded."""
+    check_fittable(rows)
+    n_rows = rows.shape[0]
+    return n_rows if max_samples is None else min(check_count("max_samples", max_samples), n_rows)
+
+
+def sampled_positions(rows: Rows, seed: Seed, size: int) -> HostArray:
+    """Return the positions of one sample, which is about to be taken."""
+    sampled: HostArray = draw_samples(generator(seed), rows.shape[0], size, 1)[0]
+    rows.expect(sampled)
+    return sampled
 
 
 def draw_samples(rng: np.random.Generator, population: int, size: int, count: int) -> HostArray:

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from xpod._typing import Array
+from xpod._typing import Array, HostArray
+from xpod.algorithms.model import Model
 from xpod.algorithms.sampling import draw_samples
 from xpod.backends import holder
 from xpod.backends.rows import Rows
@@ -25,10 +26,7 @@ def fit_scaling(rows: Rows, rng: np.random.Generator, *, standardize: bool) -> S
     xp = rows.workplace.xp
 
     centre = _centre(sample[:: -(-size // _CENTRE_ROWS), :])
-    narrow_limit = float(np.finfo(np.float32).max)
-    coarse = xp.astype(
-        xp.astype(xp.clip(centre, -narrow_limit, narrow_limit), xp.float32), centre.dtype
-    )
+    coarse = _nearest_float32(centre)
     scaling = Scaling(coarse, centre - coarse, xp.ones_like(centre))
     deviations = centred(sample, scaling)
 
@@ -39,6 +37,24 @@ def fit_scaling(rows: Rows, rng: np.random.Generator, *, standardize: bool) -> S
         spread = xp.where(spread > 0, spread, farthest / math.sqrt(size))
     is_usable = spread >= float(xp.finfo(spread.dtype).smallest_normal)
     return scaling._replace(factor=scaling.factor / xp.where(is_usable, spread, 1.0))
+
+
+def shifted(scaling: Scaling, origin: HostArray) -> Scaling:
+    """Return the units whose zero lies at `origin` in the given ones."""
+    residual = scaling.residual + origin / scaling.factor
+    coarse = _nearest_float32(scaling.center + residual)
+    return Scaling(coarse, scaling.center - coarse + residual, scaling.factor)
+
+
+def unscaled(model: Model) -> Model:
+    """Return the model for rows that are already in its units."""
+    zeros = np.zeros(model.scaling.n_features)
+    return model._replace(scaling=Scaling(zeros, zeros, zeros + 1))
+
+
+def _nearest_float32(values: Array) -> Array:
+    xp, limit = holder(values).xp, float(np.finfo(np.float32).max)
+    return xp.astype(xp.astype(xp.clip(values, -limit, limit), xp.float32), values.dtype)
 
 
 def _centre(sample: Array) -> Array:

@@ -9,10 +9,11 @@ import numpy as np
 
 from xpod._typing import Array, DType, HostArray
 from xpod.algorithms.model import Model, Record, arrays_of, map_arrays
+from xpod.algorithms.scaling import unscaled
 from xpod.backends import HOST, Backend, holder
 from xpod.backends.base import FLOAT32, FLOAT64, Stream
 from xpod.backends.rows import Rows
-from xpod.kernels.scaling import Scaling, rescale_rows
+from xpod.kernels.scaling import rescale_rows
 
 # From a block's scores to what the caller wants of each row.
 Finish = Callable[[Array], tuple[Array, ...]]
@@ -52,20 +53,18 @@ class Copies(Generic[Record]):
 
 
 class Scorer:
-    """A model, ready to score rows wherever they are."""
+    """A model, ready to score rows wherever they are. It gives `row_shape` for each."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, row_shape: tuple[int, ...] = ()) -> None:
+        self.model, self.row_shape = model, row_shape
         self._copies = Copies(model)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.model,)
+        return type(self), (self.model, self.row_shape)
 
     @cached_property
     def _prescaled_copies(self) -> Copies[Model]:
-        """The model for rows that are already in its units."""
-        zeros = np.zeros(self.model.scaling.factor.shape)
-        return Copies(self.model._replace(scaling=Scaling(zeros, zeros, zeros + 1)))
+        return Copies(unscaled(self.model))
 
     # Overflow far from the data is expected, and so are rows that are not finite.
     @np.errstate(all="ignore")
@@ -86,7 +85,7 @@ class Scorer:
         if rows.array is None or backend != rows.home:
             return self._run_from_host(rows, backend, dtype, finish, n_jobs, advance)
         if rows.shape[0] == 0:
-            return finish(backend.from_host(np.empty(0, dtype)))
+            return finish(backend.from_host(np.empty((0, *self.row_shape), dtype)))
         scores = backend.score_array(self._copies.on(backend, dtype), rows.array, advance)
         if not backend.is_tracing and backend.xp.any(backend.xp.isnan(scores)):
             raise rows.not_finite_error()
@@ -125,7 +124,7 @@ class Scorer:
             advance(count)
 
         if n_rows == 0:
-            return finish(np.empty(0, dtype))
+            return finish(np.empty((0, *self.row_shape), dtype))
         read = read_prescaled if is_prescaled else rows.block
         model = (self._prescaled_copies if is_prescaled else self._copies).on(backend, dtype)
         backend.score_stream(model, Stream(rows.shape, read, write, dtype, n_jobs))

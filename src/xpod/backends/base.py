@@ -26,6 +26,7 @@ class Cost(NamedTuple):
     members: int
     width: int  # intermediate values for one ensemble member
     gathers: bool = True  # whether each row reads its own places in a member
+    held: int = 0  # intermediate values outside the kernel, whether it is fused or not
 
 
 class Scores(Protocol):
@@ -34,7 +35,8 @@ class Scores(Protocol):
     @property
     def cost(self) -> Cost: ...
 
-    def score(self, X: Array) -> Array: ...
+    def score(self, X: Array) -> Array:
+        """Return a float, or a row of floats, for each row."""
 
 
 class Stream(NamedTuple):
@@ -77,6 +79,11 @@ class Backend:
     def is_tracing(self) -> bool:
         """Whether arrays are placeholders whose values cannot be read."""
         return False
+
+    @property
+    def for_host_rows(self) -> "Backend":
+        """The backend that computes on rows which have been brought to this process."""
+        return self
 
     @property
     def is_fused(self) -> bool:
@@ -146,6 +153,10 @@ class Backend:
     def dot(self, left: Array, right: Array) -> Array:
         """Return dot products along the last axis, at the full precision of the type."""
         return self.xp.sum(left * right, axis=-1)  # vecdot may round to TF32 on a GPU
+
+    def matmul(self, left: Array, right: Array) -> Array:
+        """Return a matrix product at the full precision of the type."""
+        return left @ right
 
     def lowest(self, values: Array, axis: int) -> Array:
         return self.xp.min(values, axis=axis)
@@ -248,7 +259,9 @@ class Backend:
     # Loops over rows
 
     def block_rows(self, model: Scores, n_features: int) -> int:
-        width = max(n_features, self.members_at_once(model.cost) * model.cost.width)
+        width = max(
+            n_features, model.cost.held, self.members_at_once(model.cost) * model.cost.width
+        )
         return max(1, self.scratch_bytes // (8 * width))
 
     def score_array(self, model: Scores, X: Array, advance: Callable[[int], Any]) -> Array:

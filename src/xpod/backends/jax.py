@@ -124,6 +124,9 @@ class JaxBackend(Backend):
     def dot(self, left: Array, right: Array) -> Array:
         return by_halves(jnp.add, left * right, -1)
 
+    def matmul(self, left: Array, right: Array) -> Array:
+        return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)  # not TF32
+
     def lowest(self, values: Array, axis: int) -> Array:
         return by_halves(jnp.minimum, values, axis)
 
@@ -265,8 +268,10 @@ def _score_blocks(model: Scores, X: Array, rows: int, devices: int) -> Array:
         some = lax.dynamic_slice_in_dim(X, block * rows, rows, axis=1)
         return lax.dynamic_update_slice_in_dim(scores, score(some), block * rows, axis=1)
 
-    empty = jnp.zeros_like(X[:, :, 0], jax.eval_shape(score, X[:, :1]).dtype)
-    return lax.fori_loop(0, (X.shape[1] + rows - 1) // rows, score_block, empty).reshape(n_rows)
+    each = jax.eval_shape(score, X[:, :1])
+    empty = jnp.zeros((*X.shape[:2], *each.shape[2:]), each.dtype)
+    scores = lax.fori_loop(0, (X.shape[1] + rows - 1) // rows, score_block, empty)
+    return scores.reshape(n_rows, *each.shape[2:])
 
 
 BACKEND_CLASS = JaxBackend

@@ -85,8 +85,8 @@ class NumpyBackend(Backend):
         threads, work = thread_count(stream.n_jobs), model.cost.work + n_features
         rows = min(max(_BLOCK_WORK // work, _FUSED_ROWS.start), _FUSED_ROWS.stop)
         if self.is_fused:
-            # Only converting a block takes memory.
-            rows = min(rows, max(1, get_config().working_bytes // (32 * n_features * threads)))
+            held = n_features + model.cost.held  # a block may need converting
+            rows = min(rows, max(1, get_config().working_bytes // (32 * held * threads)))
         else:
             rows = min(rows, _PORTABLE_ROWS, self.block_rows(model, n_features))
         rows = min(rows, max(-(-n_rows // threads), _THREAD_WORK // work, _FUSED_ROWS.start))

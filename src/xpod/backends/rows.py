@@ -1,12 +1,13 @@
 """A table of numbers wherever it lives, read by blocks or by sample and never copied whole."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from xpod._typing import Array, HostArray
 from xpod.backends import HOST, Backend, holder
+from xpod.backends.base import FLOAT64
 from xpod.config import get_config
 
 RAW_TABLE_ADVICE = "AnomalyDetector takes tables with text, dates and missing values."
@@ -46,6 +47,9 @@ class Rows:
         # Not numpy.take, which first copies an array that is not C-contiguous.
         return self._data[indices]
 
+    def expect(self, indices: HostArray) -> None:
+        """Hear that these rows will be taken, where one pass over the data costs much."""
+
     def take(self, indices: Array) -> Array:
         """Return the rows at `indices`, of any shape, with the columns as a last axis."""
         xp = self.workplace.xp
@@ -56,6 +60,23 @@ class Rows:
         """Return the lowest and the highest value of each column, as two rows."""
         ends = [_ends(block) for _, block in self._blocks()]
         return self._checked(_ends(np.concat(ends)))
+
+    def sum_blocks(self, summarise: Callable[[Array], Array], size: int) -> HostArray:
+        """Add up, in order, a float64 summary of each block of `size` rows."""
+        blocks = (
+            self._wide_block(start, min(start + size, self.shape[0]))
+            for start in range(0, self.shape[0], size)
+        )
+        total = sum(map(summarise, blocks))
+        return holder(total).to_host(total)
+
+    def _wide_block(self, start: int, stop: int) -> Array:
+        """Return consecutive rows where float64 arithmetic can be done on them."""
+        return np.ascontiguousarray(self.block(start, stop))  # BLAS rounds by the layout
+
+    def aligned(self, scores: HostArray) -> Array:
+        """Return one host value for each row, divided up as the rows are."""
+        return scores
 
     def moved_to(self, backend: Backend) -> "Rows":
         """Return all the rows as one array of `backend`."""
@@ -88,7 +109,7 @@ class Rows:
                     f"X contains {what} at row {start + row}, column {name}. "
                     f"Detectors need finite numbers. {RAW_TABLE_ADVICE}"
                 )
-        return ValueError("The model holds values that are not finite, so it cannot score.")
+        return ValueError("X or the model holds values too large to compute with.")
 
 
 class SparseRows(Rows):
@@ -115,6 +136,11 @@ class DeviceRows(Rows):
 
     def block(self, start: int, stop: int) -> HostArray:
         return self.home.to_host(self._data[start:stop, ...])
+
+    def _wide_block(self, start: int, stop: int) -> Array:
+        if self.home.widest_float is FLOAT64:
+            return self._data[start:stop, ...]
+        return super()._wide_block(start, stop)
 
     def _gather(self, indices: Array) -> Array:
         return self._to_workplace(self.home.take(self._data, self.home.hold(indices)))

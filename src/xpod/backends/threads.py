@@ -2,10 +2,25 @@
 
 import contextvars
 import itertools
+import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from numbers import Integral
+
+
+class ForkSafeLock:
+    """A lock that a forked child finds open, whichever thread held it in the parent."""
+
+    def __init__(self) -> None:
+        self._locks: dict[int, threading.RLock] = {}
+
+    def __enter__(self) -> None:
+        self._locks.setdefault(os.getpid(), threading.RLock()).acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._locks[os.getpid()].release()
 
 
 def check_n_jobs(n_jobs: object) -> None:

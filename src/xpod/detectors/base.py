@@ -1,28 +1,48 @@
 """What the estimators of tables share: input, backend and threads around a model record."""
 
+import re
+import textwrap
 from abc import abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from xpod._typing import Array
-from xpod.algorithms.model import LeftOut, Model
+from xpod._typing import Array, HostArray
+from xpod.algorithms.explanation import (
+    Contributions,
+    Expectations,
+    fit_expectations,
+    overview_positions,
+)
+from xpod.algorithms.model import KnownScores, LeftOut, Model, Run, check_fittable
 from xpod.algorithms.scorer import Finish, Scorer, deliver, progress
 from xpod.backends import Backend, choose_backend, holder
 from xpod.backends.inputs import as_rows
 from xpod.backends.rows import Rows
 from xpod.backends.threads import check_n_jobs
 from xpod.detectors.contract import Detector
+from xpod.kernels.scaling import rescale
+from xpod.savable import require
 
-# The end of each estimator's list of parameters.
-_SHARED_PARAMETERS = """\
+# Stands in an estimator's docstring for its name in braces.
+_PARAMETER_DOCS = {
+    "contamination": """\
+contamination : float in (0, 0.5] or a PyThresh object, default 0.1
+    The share of training rows to flag.""",
+    "random_state": """\
+random_state : int, numpy.random.Generator or None, default None
+    One seed means one model on every backend.""",
+    "standardize": """\
+standardize : bool, default False
+    Measure distances in each column's standard deviations.""",
+    "shared": """\
 backend : {None, "numpy", "cupy", "jax", "auto"}, default None
     Where to compute. None: where the input lives. "auto": on a working GPU if there is one.
 n_jobs : int or None, default None
     Threads on the CPU. None and -1: all usable cores. Scores do not depend on it.
 verbose : bool, default False
-    Show a progress bar.
-"""
+    Show a progress bar.""",
+}
 
 
 class TableDetector(Detector):
@@ -31,16 +51,18 @@ class TableDetector(Detector):
     backend: str | None
     n_jobs: int | None
     verbose: bool
+    _records: ClassVar[tuple[type, ...]]  # the types that its model may have
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if cls.__doc__ and "{shared}" in cls.__doc__:
-            indent = cls.__doc__.partition("{shared}")[0].rpartition("\n")[2]
-            shared = _SHARED_PARAMETERS.rstrip().replace("\n", f"\n{indent}")
-            cls.__doc__ = cls.__doc__.replace("{shared}", shared)
+        cls.__doc__ = cls.__doc__ and re.sub(
+            rf"(?m)^( *){{({'|'.join(_PARAMETER_DOCS)})}}$",
+            lambda found: textwrap.indent(_PARAMETER_DOCS[found[2]], found[1]),
+            cls.__doc__,
+        )
 
     @abstractmethod
-    def _fit_model(self, rows: Rows) -> tuple[Model, LeftOut | None]:
+    def _fit_model(self, rows: Rows, run: Run) -> tuple[Model, LeftOut | KnownScores | None]:
         """Return the model, and how training rows are kept out of their own scores."""
 
     @property
@@ -48,6 +70,31 @@ class TableDetector(Detector):
         """The record that `xpod.functional.score` takes, as NumPy arrays."""
         self._check_fitted()
         return self._scorer.model
+
+    def explain(self, X: Any) -> Array:
+        """Return each column's contribution to each row's score, of shape (n_rows, n_features).
+
+        It is how far the score moves when the value is replaced by what the row's other values
+        predict, discounted where the value was close to that anyway. Contributions are in
+        the score's units, and need not add up to it. In a wide table, the 32 most
+        unexpected values of a row are tried, and the others get 0. ECOD's score is a sum
+        over the columns, so it gives the terms of that sum.
+
+        Examples
+        --------
+        >>> import numpy as np, xpod
+        >>> X = np.random.default_rng(0).normal(size=(500, 4))
+        >>> detector = xpod.IsolationForestDetector(random_state=0).fit(X)
+        >>> detector.explain([[0, 1, 7, -1]]).argmax(axis=1)
+        array([2])
+        """
+        self._check_fitted()
+        rows = self._fitted_rows(X)
+        result = self._run(self._explainer, rows, choose_backend(self.backend, rows.home), None)[0]
+        return deliver(result, rows.home)
+
+    def _contributions(self, model: Any, expectations: Expectations) -> Model:
+        return Contributions.of(model, expectations)
 
     def _fit_scores(self, X: Any) -> Array:
         check_n_jobs(self.n_jobs)
@@ -58,32 +105,50 @@ class TableDetector(Detector):
                 "Use the fit functions of xpod.functional there."
             )
         backend = choose_backend(self.backend, rows.home)
+        check_fittable(rows)
+        overview = overview_positions(*rows.shape)
+        rows.expect(overview)
+
+        def run(model: Model, sample: HostArray) -> HostArray:
+            return self._run(Scorer(model), Rows(sample), backend.for_host_rows, None)[0]  # type: ignore[no-any-return]
+
         with np.errstate(all="ignore"):
-            model, left_out = self._fit_model(rows)
+            model, left_out = self._fit_model(rows, run)
+            expectations = fit_expectations(rescale(rows.take(overview), model.scaling))
         scorer = Scorer(model)
-        (scores,) = self._run(scorer, rows, backend, None)
-        if left_out is not None:
-            scores = holder(scores).update(scores, left_out.rows, left_out.rescore)
-        self._adopt_model(scorer, rows.column_names)
+        if isinstance(left_out, KnownScores) and len(left_out.rows) == rows.shape[0]:
+            scores = rows.aligned(left_out.scores)
+        else:
+            (scores,) = self._run(scorer, rows, backend, None)
+            if left_out is not None:
+                scores = holder(scores).update(scores, left_out.rows, left_out.rescore)
+        self._adopt_model(scorer, expectations, rows.column_names)
         return deliver(scores, rows.home)
 
-    def _adopt_model(self, scorer: Scorer, column_names: list[Any] | None) -> None:
-        self._scorer, self._column_names = scorer, column_names
-        self.n_features_in_ = int(scorer.model.scaling.factor.shape[0])
+    def _adopt_model(
+        self, scorer: Scorer, expectations: Expectations, column_names: list[Any] | None
+    ) -> None:
+        self._scorer, self._expectations, self._column_names = scorer, expectations, column_names
+        n_features = self.n_features_in_ = scorer.model.scaling.n_features
+        self._explainer = Scorer(self._contributions(scorer.model, expectations), (n_features,))
         self.__dict__.pop("feature_names_in_", None)
         if column_names is not None and all(isinstance(name, str) for name in column_names):
             self.feature_names_in_ = np.array(column_names, dtype=object)
 
-    def _score(self, X: Any, finish: Finish | None) -> tuple[Array, ...]:
+    def _fitted_rows(self, X: Any) -> Rows:
         rows = as_rows(X, self._column_names)
         if rows.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {rows.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
+        if rows.home.is_tracing:
+            self._traced_by = rows.home
+        return rows
+
+    def _score(self, X: Any, finish: Finish | None) -> tuple[Array, ...]:
+        rows = self._fitted_rows(X)
         home = rows.home
-        if home.is_tracing:
-            self._traced_by = home
         results = self._run(self._scorer, rows, choose_backend(self.backend, home), finish)
         return tuple([deliver(result, home) for result in results])
 
@@ -94,6 +159,22 @@ class TableDetector(Detector):
             return scorer.run(rows, backend, finish, self.n_jobs)
         with progress(rows.shape[0], type(self).__name__) as advance:
             return scorer.run(rows, backend, finish, self.n_jobs, advance)
+
+    def _fitted_state(self) -> dict[str, Any]:
+        return {
+            "model": self.model_,
+            "expectations": self._expectations,
+            "column_names": self._column_names,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        model, expectations, names = state["model"], state["expectations"], state["column_names"]
+        require(isinstance(model, self._records), "the model is of another detector")
+        require(isinstance(expectations, Expectations), "the expectations are missing")
+        expectations.check_for(model.scaling.n_features)
+        require(names is None or len(names) == model.scaling.n_features, "a column name is missing")
+        check_n_jobs(self.n_jobs)
+        self._adopt_model(Scorer(model), expectations, names)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

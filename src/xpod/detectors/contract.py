@@ -1,9 +1,11 @@
 """PyOD's contract: everything that follows from training scores and a scoring function."""
 
+import copy
 import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +17,7 @@ from xpod.algorithms.scorer import Finish
 from xpod.backends import Backend, holder
 from xpod.detectors.thresholds import Threshold, check_contamination, fit_threshold
 from xpod.detectors.training import TrainingScores
+from xpod.savable import check_floats
 
 
 class Detector(BaseEstimator, ABC):  # type: ignore[misc]
@@ -48,6 +51,14 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
     @abstractmethod
     def _score(self, X: Any, finish: Finish | None) -> tuple[Array, ...]:
         """Return ``finish(scores)``, which may be applied block by block, or ``(scores,)``."""
+
+    @abstractmethod
+    def _fitted_state(self) -> dict[str, Any]:
+        """Return what `_fit_scores` has learnt, for a model file."""
+
+    @abstractmethod
+    def _restore(self, state: dict[str, Any]) -> None:
+        """Check and take over what `_fitted_state` returned."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the model, score the training rows, and set the threshold.
@@ -235,6 +246,45 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.estimator_type = "outlier_detector"
         return tags
+
+    def _saved_state(self) -> dict[str, Any]:
+        if not isinstance(self.contamination, Real):
+            raise TypeError(
+                "A PyThresh object cannot be saved without pickle. First call "
+                "set_contamination with the share that it flagged, labels_.mean()."
+            )
+        parameters = self.get_params(deep=False)
+        parameters.pop("backend", None)
+        if not self.__sklearn_is_fitted__():
+            return {"parameters": parameters}
+        return {
+            "parameters": parameters,
+            "fitted": self._fitted_state(),
+            "scores": self.decision_scores_,
+            "threshold": self._threshold.value,
+            "share": self._threshold.share,
+            "classes": self._classes,
+        }
+
+    @classmethod
+    def _from_saved(cls, state: dict[str, Any]) -> Self:
+        detector = cls(**state["parameters"])
+        if "fitted" in state:
+            detector._restore(state["fitted"])
+            check_floats("scores", state["scores"], None)
+            detector._adopt_scores(state["scores"])
+            detector._classes = int(state["classes"])
+            rule = Threshold(detector._training, float(state["threshold"]), float(state["share"]))
+            detector._adopt_threshold(rule, rule.labels(state["scores"]))
+        return detector
+
+    def _thinned(self, most: int = 1024) -> Self:
+        """Return a copy with the same model and threshold, and evenly ranked training scores."""
+        thin, scores = copy.copy(self), self._training.evenly_ranked(most)
+        thin._adopt_scores(scores)
+        rule = Threshold(thin._training, self._threshold.value, self._threshold.share)
+        thin._adopt_threshold(rule, rule.labels(scores))
+        return thin
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle NumPy arrays alone, so that the result opens without this device."""

@@ -4,15 +4,11 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from xpod._typing import Seed
-from xpod.algorithms import forest
-from xpod.algorithms.model import Model
-from xpod.algorithms.tree_view import Tree
-from xpod.backends.rows import Rows
-from xpod.detectors.base import TableDetector
+from xpod.detectors.forests import ForestDetector
 
 
 @dataclass(eq=False, repr=False)
-class ExtendedIsolationForestDetector(TableDetector):
+class ExtendedIsolationForestDetector(ForestDetector):
     """Extended Isolation Forest: a row is odd if few random oblique cuts isolate it.
 
     The score is ``2 ** (-mean path length / c(sample size))``, in (0, 1]. Oblique cuts
@@ -28,10 +24,8 @@ class ExtendedIsolationForestDetector(TableDetector):
         The rows that each tree is grown on. Its depth is at most ``ceil(log2(max_samples))``.
     extension_level : int or None, default None
         Each cut involves ``extension_level + 1`` columns. None: all. 0: the ordinary forest.
-    contamination : float in (0, 0.5] or a PyThresh object, default 0.1
-        The share of training rows to flag.
-    random_state : int, numpy.random.Generator or None, default None
-        One seed means one model on every backend.
+    {contamination}
+    {random_state}
     standardize : bool, default True
         Draw directions in standardised units, so that no column's unit matters.
         False is the paper's form.
@@ -63,19 +57,5 @@ class ExtendedIsolationForestDetector(TableDetector):
     n_jobs: int | None = None
     verbose: bool = False
 
-    def _fit_model(self, rows: Rows) -> tuple[Model, None]:
-        model = forest.fit(
-            rows,
-            seed=self.random_state,
-            n_estimators=self.n_estimators,
-            max_samples=self.max_samples,
-            extension_level=self.extension_level,
-            standardize=self.standardize,
-            n_jobs=self.n_jobs,
-        )
-        return model, None
-
-    @property
-    def estimators_(self) -> list[Tree]:
-        """One `xpod.algorithms.tree_view.Tree` for each tree."""
-        return [Tree(self.model_, index) for index in range(len(self.model_.sizes))]
+    def _cuts(self) -> tuple[int | None, bool]:
+        return self.extension_level, self.standardize

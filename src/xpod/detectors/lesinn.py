@@ -5,7 +5,7 @@ from typing import Any
 
 from xpod._typing import HostArray, Seed
 from xpod.algorithms import lesinn
-from xpod.algorithms.model import LeftOut, Model
+from xpod.algorithms.model import LeftOut, Model, Run
 from xpod.backends.rows import Rows
 from xpod.detectors.base import TableDetector
 
@@ -25,12 +25,9 @@ class LeSiNNDetector(TableDetector):
         The number of subsamples.
     max_samples : int, default 8
         The rows in each.
-    contamination : float in (0, 0.5] or a PyThresh object, default 0.1
-        The share of training rows to flag.
-    random_state : int, numpy.random.Generator or None, default None
-        One seed means one model on every backend.
-    standardize : bool, default False
-        Measure distances in each column's standard deviations.
+    {contamination}
+    {random_state}
+    {standardize}
     {shared}
 
     References
@@ -55,7 +52,9 @@ class LeSiNNDetector(TableDetector):
     n_jobs: int | None = None
     verbose: bool = False
 
-    def _fit_model(self, rows: Rows) -> tuple[Model, LeftOut]:
+    _records = (lesinn.LeSiNNModel,)
+
+    def _fit_model(self, rows: Rows, run: Run) -> tuple[Model, LeftOut]:
         model, sampled = lesinn.fit(
             rows,
             seed=self.random_state,

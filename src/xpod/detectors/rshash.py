@@ -5,7 +5,7 @@ from typing import Any
 
 from xpod._typing import Seed
 from xpod.algorithms import rshash
-from xpod.algorithms.model import LeftOut, Model
+from xpod.algorithms.model import LeftOut, Model, Run
 from xpod.backends.rows import Rows
 from xpod.detectors.base import TableDetector
 
@@ -28,10 +28,8 @@ class RSHashDetector(TableDetector):
         The number of components.
     max_samples : int, default 1000
         The rows that each component counts.
-    contamination : float in (0, 0.5] or a PyThresh object, default 0.1
-        The share of training rows to flag.
-    random_state : int, numpy.random.Generator or None, default None
-        One seed means one model on every backend.
+    {contamination}
+    {random_state}
     {shared}
 
     References
@@ -56,7 +54,9 @@ class RSHashDetector(TableDetector):
     n_jobs: int | None = None
     verbose: bool = False
 
-    def _fit_model(self, rows: Rows) -> tuple[Model, LeftOut]:
+    _records = (rshash.RSHashModel,)
+
+    def _fit_model(self, rows: Rows, run: Run) -> tuple[Model, LeftOut]:
         model, sampled = rshash.fit(
             rows,
             seed=self.random_state,

@@ -4,7 +4,9 @@ import math
 from functools import cached_property
 from typing import Any
 
-from xpod._typing import Array
+import numpy as np
+
+from xpod._typing import Array, HostArray
 from xpod.algorithms.scorer import Copies
 from xpod.backends import holder
 
@@ -34,6 +36,12 @@ class TrainingScores:
         gap = above - below
         between = below + gap * weight if weight < 0.5 else above - gap * (1 - weight)
         return float(pair.dtype.type(between))
+
+    def evenly_ranked(self, most: int) -> HostArray:
+        """Return up to `most` scores, from the lowest to the highest."""
+        backend = holder(self.scores)
+        ranks = np.linspace(0, self.count - 1, min(most, self.count)).round().astype(np.int64)
+        return backend.to_host(backend.take(backend.sort(self.scores), backend.from_host(ranks)))
 
     @cached_property
     def _sorted(self) -> Copies[Array]:

@@ -8,8 +8,10 @@ from xpod.backends.base import Cost
 from xpod.kernels.fusion import primitive
 from xpod.kernels.indexing import take, take_own
 from xpod.kernels.scaling import Scaling, rescale_rows
+from xpod.savable import check_floats, check_integers, require, saved_as
 
 
+@saved_as("record.grids")
 class Grids(NamedTuple):
     """Grids over a few columns each, with a value for every occupied cell.
 
@@ -32,6 +34,22 @@ class Grids(NamedTuple):
         grids, words, axes = self.columns.shape[-3:]
         search = 0 if self.table is not None else 32 * self.keys.shape[-1].bit_length()
         return Cost(grids * (words * (4 * axes + search) + 16), grids, words * axes + 2)
+
+    def check_for(self, n_features: int) -> None:
+        """Refuse arrays that would lead a kernel out of bounds."""
+        shape = check_integers("columns", self.columns, range(n_features), None, None, None)
+        check_floats("slopes", self.slopes, *shape)
+        check_floats("intercepts", self.intercepts, *shape)
+        check_integers("radices", self.radices, range(1, 2**24), *shape)
+        cells = self.radices.prod(axis=2, dtype=float)
+        require(cells.max() < 2**31, "a grid has too many cells")
+        _, entries = check_floats("values", self.values, shape[0], None)
+        check_integers("keys", self.keys, range(-1, 2**31 - 1), *shape[:2], entries)
+        if self.table is not None or self.table_starts is not None:
+            (length,) = check_floats("table", self.table, None)
+            check_integers("table_starts", self.table_starts, range(length), shape[0])
+            fits = shape[1] == 1 and (self.table_starts + cells[:, 0]).max() <= min(length, 2**30)
+            require(fits, "a grid passes the end of the table")
 
 
 def cell_keys(values: Array, slopes: Array, intercepts: Array, radices: Array) -> Array:

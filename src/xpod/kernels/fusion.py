@@ -8,9 +8,9 @@ from typing import Any, ParamSpec, TypeVar
 
 from xpod._typing import Array
 from xpod.backends import holder
+from xpod.backends.threads import ForkSafeLock
 
 Parameters = ParamSpec("Parameters")
-Record = TypeVar("Record", bound=tuple[Any, ...])
 Result = TypeVar("Result")
 
 
@@ -35,20 +35,24 @@ def primitive(portable: Callable[Parameters, Result]) -> Callable[Parameters, Re
     return dispatch
 
 
-def once_per_record(arrange: Callable[[Record], Result]) -> Callable[[Record], Result]:
+def once_per_record(arrange: Callable[..., Result]) -> Callable[..., Result]:
     """Remember a kernel's own layout of a record for as long as its last array lives.
 
-    The layout must not refer to that array itself, or neither would be freed.
+    The layout must not refer to that array itself, or neither would be freed. Further
+    arguments must be the same in every call with that record.
     """
     layouts: dict[int, Result] = {}
+    arranging = ForkSafeLock()
 
     @wraps(arrange)
-    def remembered(record: Record) -> Result:
+    def remembered(record: tuple[Any, ...], *context: Any) -> Result:
         anchor: Array = record[-1]
         key = id(anchor)
         if key not in layouts:
-            layouts[key] = arrange(record)
-            weakref.finalize(anchor, layouts.pop, key, None)
+            with arranging:
+                if key not in layouts:
+                    layouts[key] = arrange(record, *context)
+                    weakref.finalize(anchor, layouts.pop, key, None)
         return layouts[key]
 
     return remembered

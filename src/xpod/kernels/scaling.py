@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 from xpod._typing import Array
 from xpod.backends import holder
+from xpod.savable import check_floats, saved_as
 
 
+@saved_as("record.scaling")
 class Scaling(NamedTuple):
     """``z = (x - center - residual) * factor``, column by column.
 
@@ -15,6 +17,15 @@ class Scaling(NamedTuple):
     center: Array  # (columns,) exact in float32
     residual: Array  # (columns,)
     factor: Array  # (columns,)
+
+    @property
+    def n_features(self) -> int:
+        return int(self.factor.shape[-1])
+
+    def check(self) -> None:
+        (n_features,) = check_floats("factor", self.factor, None)
+        check_floats("center", self.center, n_features)
+        check_floats("residual", self.residual, n_features)
 
 
 def value_limit(largest_float: float) -> float:

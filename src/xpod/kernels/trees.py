@@ -8,8 +8,10 @@ from xpod.backends.base import Cost
 from xpod.kernels.fusion import primitive
 from xpod.kernels.indexing import positions, take
 from xpod.kernels.scaling import Scaling, rescale_rows
+from xpod.savable import check_floats, check_integers, require, saved_as
 
 
+@saved_as("record.trees")
 class Trees(NamedTuple):
     """Trees of one depth in heap order: the root is node 1, and node i has 2i and 2i + 1.
 
@@ -30,6 +32,19 @@ class Trees(NamedTuple):
     def cost(self) -> Cost:
         count, k = self.leaves.shape[-2], 1 if self.normals is None else self.normals.shape[-1]
         return Cost(count * (self.depth + 1) * (k + 24), count, k + 2)
+
+    def check_for(self, n_features: int) -> None:
+        """Refuse arrays that would lead a kernel out of bounds."""
+        count, nodes = check_floats("leaves", self.leaves, None, None)
+        require(nodes.bit_count() == 1, "the trees are not complete")
+        check_floats("offsets", self.offsets, count, nodes)
+        k = 1
+        if self.normals is not None:
+            k = check_floats("normals", self.normals, count, nodes, None)[2]
+        if self.columns is None:
+            require(self.normals is not None and k == n_features, "the cuts lack columns")
+        else:
+            check_integers("columns", self.columns, range(n_features), count, nodes, k)
 
 
 @primitive

@@ -19,6 +19,13 @@ def kernel(function: Callable[..., Any]) -> Any:
         return numba.njit(function, nogil=True, error_model="numpy")
 
 
+def borrowing(function: Callable[..., Any]) -> Any:
+    """Compile a piece that allocates nothing, so that its views count no references."""
+    return numba.njit(
+        function, error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False
+    )
+
+
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a piece of a kernel into its callers."""
     return numba.njit(function, error_model="numpy", forceinline=True, no_cpython_wrapper=True)

@@ -27,11 +27,11 @@ _Call = tuple[Any, ...]  # a kernel and its model arguments
 
 def descend(X: HostArray, scaling: Scaling, trees: Trees) -> HostArray:
     """Fused form of `kernels.trees.descend`."""
-    return run(X, scaling, *_arrange(trees)[X.shape[0] < _FEW_ROWS])
+    return run(X, scaling, *_arrange(trees, X.shape[1])[X.shape[0] < _FEW_ROWS])
 
 
 @once_per_record
-def _arrange(trees: Trees) -> tuple[_Call, _Call]:
+def _arrange(trees: Trees, width: int) -> tuple[_Call, _Call]:
     """Return the calls for many rows and for few."""
     columns, normals, dtype = trees.columns, trees.normals, trees.leaves.dtype
     heap = np.concat([np.zeros_like(trees.leaves), trees.leaves], axis=1)
@@ -39,7 +39,6 @@ def _arrange(trees: Trees) -> tuple[_Call, _Call]:
     per_register, nothing = REGISTER_BYTES // dtype.itemsize, padded(np.empty((0, 0, 0), dtype))
 
     if columns is not None and normals is not None:
-        width = int(columns.max()) + 1
         is_small = trees.leaves.nbytes * width <= _EXPANDED_BYTES
         # Multiplying by a register of zeros costs less than gathering a term.
         if is_small and width <= per_register * (columns.shape[2] - 1):
@@ -54,7 +53,6 @@ def _arrange(trees: Trees) -> tuple[_Call, _Call]:
             nothing if normals is None else padded(normals.mT),
         )
         return (by_columns.descend_sparse, *tables, *ends), (by_columns.descend_few, *tables, *ends)
-    width = normals.shape[2]
     if width <= per_register - 4 and trees.leaves[0].nbytes <= 2 * PERMUTED_BYTES:
         table = padded(normals.mT)
         return (by_columns.descend_narrow, table, *ends), (

@@ -1,0 +1,97 @@
+"""ECOD: tail probabilities of the empirical distributions (Li et al., 2022)."""
+
+import operator
+from typing import NamedTuple
+
+import numpy as np
+
+from xpod._typing import Array, HostArray, Seed
+from xpod.algorithms.model import KnownScores, Run, check_model_size
+from xpod.algorithms.sampling import generator, sample_size, sampled_positions
+from xpod.algorithms.scaling import fit_scaling
+from xpod.backends import HOST, holder
+from xpod.backends.base import Cost, by_halves
+from xpod.backends.rows import Rows
+from xpod.kernels.ranks import SortedColumns, count_tails
+from xpod.kernels.scaling import Scaling, rescale
+from xpod.savable import check_floats, saved_as
+
+_NO_SKEW = 1e-14
+_VALUES_AT_ONCE = 2**16
+
+
+@saved_as("record.ecod")
+class ECODModel(NamedTuple):
+    """Each column's training values."""
+
+    scaling: Scaling
+    columns: SortedColumns
+    is_symmetric: Array  # (columns,) 1.0 where the skewness is 0, so that both tails count
+    itself: Array  # () 1.0: a new row joins the values that it is ranked among
+
+    @property
+    def cost(self) -> Cost:
+        return self.columns.cost
+
+    def terms(self, X: Array) -> Array:
+        """Return ``-log(tail probability)`` of each value, as (columns, rows)."""
+        xp = holder(X).xp
+        left, right = count_tails(X, self.scaling, self.columns)
+        total = self.columns.values.shape[1] + self.itself
+        near = xp.maximum(xp.minimum(left, right) + self.itself, 1.0)
+        far = xp.where(self.is_symmetric[:, None] > 0, xp.maximum(left, right) + self.itself, total)
+        return xp.log((total / near) * (total / far))
+
+    def score(self, X: Array) -> Array:
+        """Return the sum of the terms."""
+        return by_halves(operator.add, self.terms(X), 0)
+
+    def check(self) -> None:
+        self.columns.check_for(self.scaling.n_features)
+        check_floats("is_symmetric", self.is_symmetric, self.scaling.n_features)
+        check_floats("itself", self.itself)
+
+
+class Terms(NamedTuple):
+    """Gives each column's term of an ECOD score."""
+
+    scaling: Scaling
+    model: ECODModel
+
+    @property
+    def cost(self) -> Cost:
+        return self.model.cost
+
+    def score(self, X: Array) -> Array:
+        return self.model._replace(scaling=self.scaling).terms(X).T
+
+
+def fit(
+    rows: Rows, run: Run, *, seed: Seed, max_samples: int | None, n_jobs: int | None
+) -> tuple[ECODModel, KnownScores]:
+    """Return the model, and the scores of the rows that it holds."""
+    size, n_features = sample_size(rows, max_samples), rows.shape[1]
+    check_model_size(size * n_features, "max_samples")
+    sampled = sampled_positions(rows, seed, size)
+    scaling = fit_scaling(rows, generator(0), standardize=True)
+    # With powers of two, a value meets its stored copies exactly in float32 too.
+    scaling = scaling._replace(factor=np.ldexp(0.5, np.frexp(scaling.factor)[1]))
+    sample, values = rows.take(sampled), np.empty((n_features, size))
+    step = max(1, _VALUES_AT_ONCE // n_features)
+
+    def fill(start: int) -> None:
+        values[:, start : start + step] = rescale(sample[start : start + step], scaling).T
+
+    HOST.map(fill, range(0, size, step), n_jobs)
+    is_symmetric = HOST.map(lambda column: _sort(values[column]), range(n_features), n_jobs)
+    model = ECODModel(scaling, SortedColumns(values), np.array(is_symmetric, float), np.ones(()))
+    return model, KnownScores(sampled, run(model._replace(itself=np.zeros(())), sample))
+
+
+def _sort(column: HostArray) -> bool:
+    """Sort a column in place, and return whether it has no skew."""
+    column.sort()
+    deviations = column - column.mean()
+    deviations /= max(-deviations[0], deviations[-1]) or 1.0
+    cubes = deviations * deviations * deviations
+    return bool(abs(cubes.sum()) <= _NO_SKEW * np.abs(cubes).sum())

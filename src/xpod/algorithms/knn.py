@@ -1,0 +1,80 @@
+"""The distance to the k-th neighbour, or the mean or median (Ramaswamy et al., 2000)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xpod._typing import Array, HostArray, Seed
+from xpod.algorithms.model import KnownScores, Run, check_choice, check_count
+from xpod.algorithms.reference import MOST_POINTS, keep_rows
+from xpod.backends import holder
+from xpod.backends.base import Cost
+from xpod.backends.rows import Rows
+from xpod.kernels.indexing import take
+from xpod.kernels.neighbours import Reference, neighbours
+from xpod.kernels.scaling import Scaling
+from xpod.savable import check_floats, check_integers, require, saved_as
+
+
+@saved_as("record.knn")
+class KNNModel(NamedTuple):
+    """Distinct training rows, and how much each rank of neighbour counts."""
+
+    scaling: Scaling
+    reference: Reference
+    counts: Array  # (points,) int32: the copies of each point
+    shares: Array  # (k + 1,) the joint weight of the nearest 0, 1, ... k rows, in score units
+
+    @property
+    def _searched(self) -> int:
+        return int(min(self.shares.shape[-1] - 1, self.counts.shape[-1]))
+
+    @property
+    def cost(self) -> Cost:
+        return self.reference.cost(self._searched)
+
+    def score(self, X: Array) -> Array:
+        """Return the weighted sum of the distances to the k nearest rows."""
+        xp, k = holder(X).xp, self.shares.shape[0] - 1
+        distances, found = neighbours(X, self.scaling, self.reference, self._searched)
+        ranks = xp.cumulative_sum(
+            take(self.counts, found), axis=1, dtype=xp.int32, include_initial=True
+        )
+        shares = take(self.shares, xp.minimum(ranks, k))
+        return xp.sum(distances * (shares[:, 1:] - shares[:, :-1]), axis=1)
+
+    def check(self) -> None:
+        points = self.reference.check_for(self.scaling.n_features)
+        check_integers("counts", self.counts, range(1, MOST_POINTS + 1), points)
+        require(self.counts.sum() <= MOST_POINTS, "the counts are too large")
+        require(check_floats("shares", self.shares, None)[0] > 1, "there are no neighbours")
+
+
+def fit(
+    rows: Rows,
+    run: Run,
+    *,
+    seed: Seed,
+    n_neighbors: int,
+    method: str,
+    max_samples: int | None,
+    standardize: bool,
+) -> tuple[KNNModel, KnownScores]:
+    """Return the model, and the scores of the rows that it holds."""
+    k = check_count("n_neighbors", n_neighbors)
+    check_choice("method", method, ("largest", "mean", "median"))
+    kept = keep_rows(rows, seed=seed, max_samples=max_samples, standardize=standardize, per_point=4)
+    k = max(1, min(k, len(kept.sampled) - 1))
+    shares = _shares(method, k) / (1.0 if standardize else kept.scaling.factor[0])
+    model = KNNModel(kept.scaling, kept.reference, kept.counts, shares)
+    # A row's nearest is itself or a copy, so that rank gets no weight.
+    scores = run(model._replace(shares=np.concat([[0.0], shares])), kept.distinct)
+    return model, KnownScores(kept.sampled, scores[kept.point_of])
+
+
+def _shares(method: str, k: int) -> HostArray:
+    ranks = np.arange(k + 1)
+    if method == "mean":
+        return ranks / k
+    lower, upper = (k, k) if method == "largest" else ((k + 1) // 2, k // 2 + 1)
+    return 0.5 * (ranks >= lower) + 0.5 * (ranks >= upper)

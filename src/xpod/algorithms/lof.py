@@ -1,0 +1,99 @@
+"""The Local Outlier Factor (Breunig, Kriegel, Ng and Sander, 2000)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xpod._typing import Array, Seed
+from xpod.algorithms.model import KnownScores, Run, check_count
+from xpod.algorithms.reference import keep_rows
+from xpod.backends import holder
+from xpod.backends.base import Cost
+from xpod.backends.rows import Rows
+from xpod.kernels.distances import finite
+from xpod.kernels.indexing import take
+from xpod.kernels.neighbours import Reference, neighbours
+from xpod.kernels.scaling import Scaling
+from xpod.savable import check_floats, require, saved_as
+
+
+@saved_as("record.lof")
+class LOFModel(NamedTuple):
+    """Distinct training rows, each with its k-distance and local density."""
+
+    scaling: Scaling
+    reference: Reference
+    radii: Array  # (points,)
+    densities: Array  # (points,)
+    weights: Array  # (k,) each 1 / k
+
+    @property
+    def cost(self) -> Cost:
+        return self.reference.cost(self.weights.shape[-1])
+
+    def score(self, X: Array) -> Array:
+        """Return the neighbours' mean density over the row's own."""
+        return self.factor(*neighbours(X, self.scaling, self.reference, self.weights.shape[0]))
+
+    def factor(self, distances: Array, found: Array) -> Array:
+        around = holder(found).xp.sum(take(self.densities, found) * self.weights, axis=1)
+        return finite(around * self.mean_reach(distances, found))
+
+    def mean_reach(self, distances: Array, found: Array) -> Array:
+        """Return the mean reachability distance, whose reciprocal is the local density."""
+        xp = holder(found).xp
+        return xp.sum(xp.maximum(distances, take(self.radii, found)) * self.weights, axis=1)
+
+    def check(self) -> None:
+        points = self.reference.check_for(self.scaling.n_features)
+        check_floats("radii", self.radii, points)
+        check_floats("densities", self.densities, points)
+        require(check_floats("weights", self.weights, None)[0] <= points, "k is out of range")
+
+
+class _Search(NamedTuple):
+    """Gives each row's distances and then its neighbours' positions, in one array."""
+
+    scaling: Scaling
+    reference: Reference
+    ranks: Array  # (neighbours,) only its length matters
+
+    @property
+    def cost(self) -> Cost:
+        return self.reference.cost(self.ranks.shape[-1])
+
+    def score(self, X: Array) -> Array:
+        xp = holder(X).xp
+        distances, found = neighbours(X, self.scaling, self.reference, self.ranks.shape[0])
+        return xp.concat([distances, xp.astype(found, distances.dtype)], axis=1)
+
+
+def fit(
+    rows: Rows,
+    run: Run,
+    *,
+    seed: Seed,
+    n_neighbors: int,
+    max_samples: int | None,
+    standardize: bool,
+) -> tuple[LOFModel, KnownScores]:
+    """Return the model, and the scores of the rows that it holds."""
+    k = min(check_count("n_neighbors", n_neighbors), rows.shape[0])
+    kept = keep_rows(
+        rows, seed=seed, max_samples=max_samples, standardize=standardize, per_point=4 * k
+    )
+    count = len(kept.counts)
+    searched = min(k + 1, count)
+    both = run(_Search(kept.scaling, kept.reference, np.zeros(searched)), kept.distinct)
+    # The first neighbour is the point itself, which has to serve if it is the only one.
+    others = slice(min(1, count - 1), searched)
+    distances, found = both[:, others], both[:, searched:][:, others].astype(np.intp)
+
+    # Distinct points can still coincide in float32. They get the smallest radius seen.
+    radii = distances[:, -1].astype(np.float64)
+    radii[radii == 0] = radii[radii > 0].min() if radii.any() else 1.0
+    weights = np.full(found.shape[1], 1 / found.shape[1])
+    model = LOFModel(kept.scaling, kept.reference, radii, None, weights)
+    model = model._replace(densities=1 / model.mean_reach(distances, found))
+    scores = finite(model.factor(distances, found).astype(both.dtype))
+    return model, KnownScores(kept.sampled, scores[kept.point_of])
