@@ -1,0 +1,165 @@
+"""What the detectors of series share: input, alignment, spans and saving."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from xpod._typing import Array, HostArray
+from xpod.algorithms.model import check_count, check_flag
+from xpod.algorithms.scorer import Finish
+from xpod.backends import Backend, choose_backend, holder
+from xpod.backends.threads import check_n_jobs
+from xpod.detectors.contract import Detector
+from xpod.savable import require
+from xpod.timeseries.intervals import Interval, ranked_intervals
+from xpod.timeseries.series import Series, as_series
+from xpod.timeseries.timeline import Timeline
+
+
+class SeriesDetector(Detector):
+    """A detector that gives one finite score to each time step, in the order of the input.
+
+    Wherever `xpod.Detector` takes rows, this takes a series: an array or a list of shape
+    (n_steps,) or (n_steps, n_channels), a pandas or Polars series, or a frame. Its times come
+    from a time column or a time index, and steps are read in their order. Missing values are
+    interpolated.
+
+    Parameters
+    ----------
+    contamination : float in (0, 0.5] or a PyThresh object, default 0.1
+        The share of training steps to flag.
+    random_state : int, numpy.random.Generator or None
+        The seed, where a detector draws at random.
+    backend : {None, "numpy", "cupy", "jax", "auto"}, default None
+        Where to score. None: where the input lives.
+    n_jobs : int or None, default None
+        Threads on the CPU. None and -1: all usable cores.
+    verbose : bool, default False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    model_ : record
+        What the fit has learnt.
+    """
+
+    backend: str | None = None
+    n_jobs: int | None = None
+    model_: Any
+
+    @abstractmethod
+    def _fit_steps(self, values: HostArray, backend: Backend) -> tuple[Any, HostArray]:
+        """Return a model of `values` (steps, channels), and their scores."""
+
+    @abstractmethod
+    def _score_steps(self, values: HostArray, backend: Backend) -> HostArray:
+        """Return a score for each of `values` (steps, channels), of which there are some."""
+
+    @abstractmethod
+    def _check_model(self, model: Any, n_channels: int) -> None:
+        """Refuse a loaded model that is not this detector's, or not for these channels."""
+
+    def intervals(
+        self, X: Any = None, *, max_gap: int = 0, as_rows: bool = False
+    ) -> list[Interval]:
+        """Return the runs of flagged steps as ``(start, end, score)``, the highest score first.
+
+        Parameters
+        ----------
+        X : series, optional
+            A new series. By default, the training series.
+        max_gap : int, default 0
+            Join runs that have at most this many unflagged steps between them.
+        as_rows : bool, default False
+            Give row numbers even if the series has times.
+
+        Returns
+        -------
+        list of Interval
+            Both `start` and `end` lie inside the run, and `score` is its highest.
+        """
+        self._check_fitted()
+        max_gap, as_rows = check_count("max_gap", max_gap, 0), check_flag("as_rows", as_rows)
+        scores, labels, timeline = self.decision_scores_, self.labels_, self._timeline
+        if X is not None:
+            series = as_series(X, self._channel_names)
+            scores, timeline = self._score_series(series), series.timeline
+            labels = self._threshold.labels(scores)
+        to_host = holder(scores).to_host
+        return ranked_intervals(to_host(scores), to_host(labels), timeline, max_gap, as_rows)
+
+    def _fit_scores(self, X: Any) -> Array:
+        check_n_jobs(self.n_jobs)
+        series = as_series(X)
+        check_length(series.values, 2, "A fit")
+        model, scores = self._fit_steps(series.values, choose_backend(self.backend, series.home))
+        self._adopt_model(model, series.values.shape[1], series.channel_names, series.timeline)
+        return series.aligned(scores)
+
+    def _adopt_model(
+        self, model: Any, n_channels: int, names: list[Any] | None, timeline: Timeline | None
+    ) -> None:
+        self.model_, self.n_features_in_ = model, n_channels
+        self._channel_names, self._timeline = names, timeline
+        self.__dict__.pop("feature_names_in_", None)
+        if names is not None and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, dtype=object)
+
+    def _score(self, X: Any, finish: Finish | None) -> tuple[Array, ...]:
+        scores = self._score_series(as_series(X, self._channel_names))
+        return (scores,) if finish is None else finish(scores)
+
+    def _score_series(self, series: Series) -> Array:
+        n_steps, n_channels = series.values.shape
+        if n_channels != self.n_features_in_:
+            raise ValueError(
+                f"X has {n_channels} channel(s), but this {type(self).__name__} was fitted on "
+                f"{self.n_features_in_}."
+            )
+        backend = choose_backend(self.backend, series.home)
+        return series.aligned(self._score_steps(series.values, backend) if n_steps else np.empty(0))
+
+    def _fitted_state(self) -> dict[str, Any]:
+        return {
+            "model": self.model_,
+            "n_channels": self.n_features_in_,
+            "channel_names": self._channel_names,
+            "timeline": self._timeline,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        n_channels = check_count("n_channels", state["n_channels"])
+        names, timeline = state["channel_names"], state["timeline"]
+        require(names is None or len(names) == n_channels, "a channel name is missing")
+        require(isinstance(timeline, Timeline | None), "the times have a wrong type")
+        check_n_jobs(self.n_jobs)
+        self._check_model(state["model"], n_channels)
+        self._adopt_model(state["model"], n_channels, names, timeline)
+
+    def check(self) -> None:
+        """Refuse a loaded detector whose times do not match its scores."""
+        if self.__sklearn_is_fitted__() and self._timeline is not None:
+            require(len(self._timeline.times) == len(self.decision_scores_), "a time is missing")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.one_d_array = tags.input_tags.allow_nan = True
+        return tags
+
+
+def check_length(values: HostArray, fewest: int, what: str) -> None:
+    """Refuse a series of fewer steps than `what` needs."""
+    if len(values) < fewest:
+        raise ValueError(f"{what} needs at least {fewest} steps, but X has {len(values)}.")
+
+
+@contextmanager
+def ties_expected() -> Iterator[None]:
+    """Drop the warning that tied scores have left fewer steps flagged than was asked."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\d+ rows were flagged instead of")
+        yield

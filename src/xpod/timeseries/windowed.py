@@ -1,0 +1,140 @@
+"""Any table detector on sliding windows."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from xpod._typing import HostArray, Seed
+from xpod.algorithms.model import check_count
+from xpod.algorithms.period import choose_window
+from xpod.algorithms.windows import covering_means, streaming, windows_of
+from xpod.backends import Backend, holder
+from xpod.backends.rows import Rows
+from xpod.config import get_config
+from xpod.detectors.base import TableDetector
+from xpod.detectors.pca import PCADetector
+from xpod.savable import require, saved_as
+from xpod.timeseries.base import SeriesDetector, check_length, ties_expected
+
+
+@saved_as("series.windows")
+class WindowModel(NamedTuple):
+    """A table detector that has been fitted on windows."""
+
+    detector: Any
+    window: int
+
+    @classmethod
+    def fit(
+        cls, detector: Any, window: int, values: HostArray, backend: Backend
+    ) -> tuple["WindowModel", HostArray]:
+        """Fit `detector` itself, and return the model and the score of each step."""
+        check_length(values, window + 1, f"A fit with a window of {window}")
+        windows = windows_of(values, window)
+        is_ours = isinstance(detector, TableDetector)
+        with ties_expected():  # the windows' own labels are not used
+            detector.fit(Rows(windows, streaming(backend)) if is_ours else windows)
+        if not hasattr(detector, "decision_scores_"):
+            raise TypeError(
+                f"{type(detector).__name__} has no decision_scores_. Windowed takes a detector "
+                "with PyOD's contract, in which a higher score is more anomalous."
+            )
+        return cls(detector, window), _by_step(detector.decision_scores_, window)
+
+    def score(self, values: HostArray, backend: Backend) -> HostArray:
+        """Return the score of each step."""
+        check_length(values, self.window, f"A window of {self.window}")
+        windows, score = windows_of(values, self.window), self.detector.decision_function
+        if isinstance(self.detector, TableDetector):
+            return _by_step(score(Rows(windows, streaming(backend))), self.window)
+        size = max(1, get_config().working_bytes // (32 * windows.shape[1]))
+        parts = [score(windows[start : start + size]) for start in range(0, len(windows), size)]
+        return _by_step(np.concat(parts), self.window)
+
+    def check_for(self, n_channels: int) -> None:
+        require(isinstance(self.detector, TableDetector), "the windows' detector is missing")
+        width = check_count("window", self.window) * n_channels
+        require(self.detector.n_features_in_ == width, "the window does not fit its detector")
+
+
+def _by_step(scores: Any, window: int) -> HostArray:
+    scores = holder(scores).to_host(scores)
+    if not np.isfinite(scores).all():
+        raise ValueError("The detector gave a window a score that is not finite.")
+    return covering_means(scores, window)
+
+
+@saved_as("series.windowed")
+@dataclass(eq=False, repr=False)
+class Windowed(SeriesDetector):
+    """A table detector on sliding windows; a step gets the mean of the windows that cover it.
+
+    A window is one row of ``window * n_channels`` values, in the series' own units. The rows
+    are a view of the series, which xpod's detectors read block by block. `xpod.KNNDetector`
+    and `xpod.LOFDetector` keep the rows that they search: give them ``max_samples`` on a
+    long series, and ``standardize=True`` if the channels have different units.
+
+    Parameters
+    ----------
+    detector : detector with PyOD's contract or None, default None
+        It is cloned, and keeps its own ``backend``, ``n_jobs`` and ``verbose``.
+        None: `xpod.PCADetector`.
+    window : int or "auto", default "auto"
+        Steps in a window. "auto": the period of the series, or 100 if it has none.
+    contamination : float in (0, 0.5] or a PyThresh object, default 0.1
+        The share of training steps to flag.
+    random_state : int, numpy.random.Generator or None, default None
+        If given, it replaces the detector's own seed.
+
+    Attributes
+    ----------
+    window_ : int
+        The window in use.
+    detector_ : detector
+        The fitted clone.
+
+    Examples
+    --------
+    >>> import numpy as np, xpod
+    >>> from xpod.timeseries import Windowed
+    >>> x = np.sin(np.arange(2000) * np.pi / 20) + np.random.default_rng(0).normal(0, 0.1, 2000)
+    >>> x[1200:1240] = 0
+    >>> detector = Windowed(xpod.LOFDetector()).fit(x)
+    >>> detector.window_, 1200 <= int(detector.decision_scores_.argmax()) < 1240
+    (40, True)
+    """
+
+    detector: Any = None
+    window: int | str = "auto"
+    _: KW_ONLY
+    contamination: Any = 0.1
+    random_state: Seed = None
+
+    @property
+    def window_(self) -> int:
+        return int(self.model_.window)
+
+    @property
+    def detector_(self) -> Any:
+        return self.model_.detector
+
+    def _fit_steps(self, values: HostArray, backend: Backend) -> tuple[WindowModel, HostArray]:
+        given = PCADetector() if self.detector is None else self.detector
+        is_detector = hasattr(given, "decision_function") and not isinstance(given, type)
+        if not is_detector or isinstance(given, SeriesDetector):
+            raise TypeError(
+                f"detector must be a table detector, such as xpod.LOFDetector(), got {given!r}."
+            )
+        detector = clone(given)
+        if self.random_state is not None and "random_state" in detector.get_params():
+            detector.set_params(random_state=self.random_state)
+        return WindowModel.fit(detector, choose_window(self.window, values), values, backend)
+
+    def _score_steps(self, values: HostArray, backend: Backend) -> HostArray:
+        return self.model_.score(values, backend)  # type: ignore[no-any-return]
+
+    def _check_model(self, model: Any, n_channels: int) -> None:
+        require(isinstance(model, WindowModel), "the model is of another detector")
+        model.check_for(n_channels)
