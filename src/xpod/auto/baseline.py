@@ -1,0 +1,82 @@
+"""The training statistics that a row's features are set against."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from xpod._typing import HostArray
+from xpod.algorithms.explanation import Expectations, fit_expectations, overview_positions
+from xpod.savable import check_floats, check_integers, require, saved_as
+
+_WILD_WIDTHS = 100  # of a feature's usual range: 500 deviations of a Gaussian
+_ROUNDING = 1e-6
+_LARGEST_Z = 1e15
+
+
+@saved_as("auto.baseline")
+class Baseline(NamedTuple):
+    """Each feature's mean and deviation, and what the numeric ones predict of each other."""
+
+    mean: HostArray  # (features,)
+    deviation: HostArray  # 0 for a constant feature
+    n_rows: int
+    numeric: HostArray | None  # int32: the features in `expectations`, if there are two
+    expectations: Expectations | None  # of their z-scores
+
+    @np.errstate(over="ignore")
+    def z_scores(self, Z: HostArray) -> HostArray:
+        """Return ``(Z - mean) / deviation``.
+
+        A change in a constant feature counts as if one training row had shown it, which
+        would have had a z-score of ``sqrt(n_rows)``, and for more the larger it is.
+        """
+        is_flat = self.deviation == 0
+        z = (Z - self.mean) / np.where(is_flat, np.maximum(np.abs(self.mean), 1), self.deviation)
+        change, mean = z[:, is_flat], np.abs(self.mean[is_flat])
+        is_changed = np.abs(change) > _ROUNDING * np.minimum(mean, 1)
+        z[:, is_flat] = is_changed * (change + np.sign(change)) * math.sqrt(max(self.n_rows, 16))
+        return np.clip(z, -_LARGEST_Z, _LARGEST_Z, out=z)  # type: ignore[no-any-return]
+
+    def surprises(self, z: HostArray) -> HostArray:
+        """Return how far each feature is above what the row's others predict, in deviations."""
+        surprises = np.zeros_like(z)
+        if self.expectations is not None and len(z):
+            own = z[:, self.numeric]
+            expected, distance = self.expectations.expected(own)
+            surprises[:, self.numeric] = np.sign(own - expected) * distance
+        return surprises
+
+    def check_for(self, n_features: int) -> None:
+        check_floats("the means", self.mean, n_features)
+        check_floats("the deviations", self.deviation, n_features)
+        require(type(self.n_rows) is int and 0 < self.n_rows < 2**63, "the row count is wrong")
+        if self.expectations is not None:
+            (width,) = check_integers("the numeric features", self.numeric, range(n_features), None)
+            require(isinstance(self.expectations, Expectations), "the expectations are missing")
+            self.expectations.check_for(width)
+
+
+@np.errstate(over="ignore")
+def fit_baseline(
+    sample: HostArray, usual: tuple[HostArray, HostArray], is_numeric: HostArray
+) -> Baseline:
+    """Learn from a sample. A wild value is left out, or it would hide all others of its column."""
+    mean, deviation = np.zeros((2, sample.shape[1]))
+    for feature, (values, low, high) in enumerate(zip(sample.T, *usual, strict=True)):
+        lowest, highest = values.min(), values.max()
+        reach = _WILD_WIDTHS * (high - low) or np.inf
+        if lowest < low - reach or highest > high + reach:
+            values = values[(values >= low - reach) & (values <= high + reach)]
+        if lowest == highest:
+            mean[feature] = lowest
+            continue
+        peak = 2.0 ** np.floor(np.log2(np.abs(values).max()))  # keeps the squares in range
+        values = values / peak
+        mean[feature], deviation[feature] = values.mean() * peak, values.std() * peak
+    baseline = Baseline(mean, deviation, len(sample), None, None)
+    numeric = np.flatnonzero(is_numeric & (usual[0] < usual[1])).astype(np.int32)
+    if len(numeric) < 2:
+        return baseline
+    z = baseline.z_scores(sample[overview_positions(len(sample), len(numeric))])
+    return baseline._replace(numeric=numeric, expectations=fit_expectations(z[:, numeric]))

@@ -1,0 +1,258 @@
+"""The estimator of the table workflow."""
+
+import copy
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Final, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from xpod._typing import Array
+from xpod.auto import fitting
+from xpod.auto.config import AnomalyConfig, UnsupervisedConfig, check_share
+from xpod.auto.embedding import Projection
+from xpod.auto.fitting import AnomalyResult, Fitted
+from xpod.auto.outputs import open_journal
+from xpod.auto.pipeline import UnsupervisedPipeline
+from xpod.auto.preprocessor import UnsupervisedPreprocessor, record_columns
+from xpod.auto.summary import as_text
+from xpod.backends import holder
+from xpod.detectors.training import TrainingScores
+from xpod.savable import require, saved_as
+
+DEFAULT_PREPROCESSOR: Final = "default"  # text, which cloning and pickling leave equal to itself
+_SWEEP = np.linspace(0.005, 0.2, 40).round(3).tolist()
+
+
+@saved_as("auto.detector")
+class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
+    """Find, rank and explain the anomalies of a raw table.
+
+    It takes pandas, Polars and Arrow tables with numbers, categories, dates and gaps, and
+    numeric matrices of any backend. A higher score is more anomalous, and 1 labels an anomaly.
+
+    Parameters
+    ----------
+    config : AnomalyConfig or None, default None
+        The detectors, the contamination, the backend and the seed. None: the defaults.
+    unsupervised_config : UnsupervisedConfig or None, default None
+        The preprocessing and the 2-D map. None: the defaults.
+    preprocessor : transformer, None or DEFAULT_PREPROCESSOR, default DEFAULT_PREPROCESSOR
+        By default an `UnsupervisedPreprocessor`. None takes finite numbers as they are. A
+        scikit-learn transformer of your own is cloned and fitted.
+    outputs_dir : path or None, default None
+        Where `fit` writes its events, a manifest and the pipeline, and where a file named
+        CANCEL stops it. None: nothing is written.
+    setup_file_logger : bool, default True
+        Log to a rotating xpod.log in `outputs_dir`, unless the root logger has a handler.
+
+    Attributes
+    ----------
+    result_ : AnomalyResult
+        The training rows' scores, labels and findings.
+    preprocessor_ : transformer or None
+        The fitted preprocessor.
+
+    Examples
+    --------
+    >>> import numpy as np, xpod
+    >>> X = np.random.default_rng(0).normal(size=(500, 4))
+    >>> X[7, 2] = 9
+    >>> detector = xpod.AnomalyDetector(xpod.AnomalyConfig(random_state=0)).fit(X)
+    >>> detector.result_.n_anomalies
+    25
+    >>> top = detector.result_.findings[0]
+    >>> top["row"], top["narrative"]
+    (7, 'Flagged as an anomaly. What stands out: x2 = 9 (z = +8.3).')
+    """
+
+    def __init__(
+        self,
+        config: AnomalyConfig | None = None,
+        unsupervised_config: UnsupervisedConfig | None = None,
+        preprocessor: Any = DEFAULT_PREPROCESSOR,
+        *,
+        outputs_dir: str | os.PathLike[str] | None = None,
+        setup_file_logger: bool = True,
+    ) -> None:
+        self.config = config
+        self.unsupervised_config = unsupervised_config
+        self.preprocessor = preprocessor
+        self.outputs_dir = outputs_dir
+        self.setup_file_logger = setup_file_logger
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit, and put the training rows' scores in `result_`. `y` is ignored.
+
+        A failure leaves the estimator as it was. A success drops the operating threshold.
+
+        Raises
+        ------
+        FitCancelledError
+            If a file named CANCEL is in `outputs_dir`, or appears there.
+        """
+        config, options, preprocessor = self._settings()
+        with open_journal(self.outputs_dir, log_file=self.setup_file_logger) as journal:
+            return self._adopt(fitting.fit(X, preprocessor, config, options, journal))
+
+    def _settings(self) -> tuple[AnomalyConfig, UnsupervisedConfig, Any]:
+        config, options, preprocessor = self.config, self.unsupervised_config, self.preprocessor
+        if isinstance(preprocessor, str) and preprocessor == DEFAULT_PREPROCESSOR:
+            preprocessor = UnsupervisedPreprocessor()
+        if type(preprocessor) is UnsupervisedPreprocessor:
+            options = preprocessor.config or options
+        elif preprocessor is not None and not hasattr(preprocessor, "fit_transform"):
+            raise TypeError(
+                "preprocessor must be DEFAULT_PREPROCESSOR, None or a transformer, "
+                f"got {preprocessor!r}."
+            )
+        elif getattr(options, "named_columns", None):
+            raise ValueError("unsupervised_config names columns, which needs xpod's preprocessor.")
+        if not isinstance(config, AnomalyConfig | None):
+            raise TypeError(f"config must be an AnomalyConfig or None, got {config!r}.")
+        if not isinstance(options, UnsupervisedConfig | None):
+            raise TypeError(f"Expected an UnsupervisedConfig or None, got {options!r}.")
+        return config or AnomalyConfig(), options or UnsupervisedConfig(), preprocessor
+
+    def _adopt(self, fitted: Fitted) -> Self:
+        self._pipeline, self._projection, self.result_ = fitted
+        reader = self._pipeline._reader
+        self.preprocessor_ = reader.transformer
+        if reader.encoding is not None:
+            own = UnsupervisedPreprocessor(self._settings()[1])
+            self.preprocessor_ = own._adopt(reader.encoding)
+        names = reader.names
+        if reader.transformer is not None:
+            width = getattr(reader.transformer, "n_features_in_", len(names))
+            names = list(getattr(reader.transformer, "feature_names_in_", range(width)))
+        record_columns(self, names)
+        return self
+
+    @property
+    def _served(self) -> UnsupervisedPipeline:
+        check_is_fitted(self)
+        return self._pipeline
+
+    def decision_function(self, X: Any) -> Array:
+        """Return one score for each row, taken as new data."""
+        return self._served.decision_function(X)
+
+    def predict(self, X: Any) -> Array:
+        """Return 1 for each anomaly and 0 for each other row, taken as new data."""
+        return self._served.predict(X)
+
+    def fit_predict(self, X: Any, y: Any = None) -> Array:
+        """Return ``fit(X).predict(X)``.
+
+        That can differ from ``result_.labels``, in which no row is compared with itself.
+        """
+        return self.fit(X).predict(X)
+
+    def normalized_score(self, X: Any) -> Array:
+        """Return the columns ``[1 - s, s]``; see `UnsupervisedPipeline.normalized_score`."""
+        return self._served.normalized_score(X)
+
+    def explain_rows(self, X: Any, *, top_k_features: int = 3) -> list[dict[str, Any]]:
+        """Return a dict for each row; see `UnsupervisedPipeline.explain_rows`."""
+        return self._served.explain_rows(X, top_k_features=top_k_features)
+
+    @property
+    def operating_threshold(self) -> float | None:
+        """The value last given to `set_operating_threshold` since the fit, or None."""
+        return self._pipeline.operating_threshold if hasattr(self, "result_") else None
+
+    def set_operating_threshold(self, value: float | None) -> Self:
+        """Make `predict` and `explain_rows` use ``score >= value``. None undoes it."""
+        self._pipeline = replace(self._served).set_operating_threshold(value)
+        return self
+
+    def contamination_diagnostics(
+        self, threshold_sweep: Iterable[float] | None = None
+    ) -> dict[float, dict[str, Any]]:
+        """Return what other contaminations would have flagged. Nothing is changed.
+
+        For each of `threshold_sweep`, by default 40 from 0.005 to 0.2, it gives ``n_anomalies``,
+        ``threshold`` and ``anomaly_ratio`` of the training rows.
+        """
+        check_is_fitted(self)
+        shares = _SWEEP if threshold_sweep is None else list(map(check_share, threshold_sweep))
+        ordered = np.sort(holder(self.result_.scores).to_host(self.result_.scores))
+        training, diagnostics = TrainingScores(ordered), {}
+        for share in shares:
+            threshold = training.quantile(1 - share)
+            count = len(ordered) - int(np.searchsorted(ordered, threshold, side="right"))
+            diagnostics[share] = {
+                "n_anomalies": count,
+                "threshold": threshold,
+                "anomaly_ratio": count / len(ordered),
+            }
+        return diagnostics
+
+    def explain(self) -> dict[str, Any]:
+        """Return what is served and why, as plain values."""
+        return self._served.explain()
+
+    def engine_report(self) -> str | None:
+        """Return `explain` as text in auto mode, and None in single mode."""
+        summary = self.explain()
+        return as_text(summary) if summary["mode"] == "auto" else None
+
+    def to_pipeline(
+        self,
+        *,
+        compute_embedding: bool = False,
+        X_for_embedding: Any = None,
+        metadata: dict[str, Any] | None = None,
+    ) -> UnsupervisedPipeline:
+        """Return a pipeline that scores as this detector does now, and is independent of it.
+
+        Parameters
+        ----------
+        compute_embedding : bool, default False
+            Include the 2-D map of `UnsupervisedPipeline.embed`.
+        X_for_embedding : table or None, default None
+            Include a map whose axes suit these rows, not the training rows.
+        metadata : dict or None, default None
+            Plain values to keep with the pipeline.
+        """
+        pipeline = self._served
+        projection = self._projection if compute_embedding else None
+        if X_for_embedding is not None:
+            table, most = (
+                pipeline._reader.table(X_for_embedding),
+                self._settings()[1].embedding_rows,
+            )
+            sample = fitting.engineered_sample(pipeline._reader, table, most)[1]
+            projection = self._projection.turned_to(sample)
+        return replace(
+            pipeline, _projection=projection, metadata=copy.deepcopy(dict(metadata or {}))
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "outlier_detector"
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.preprocessor is not None
+        return tags
+
+    def _saved_state(self) -> dict[str, Any]:
+        # A folder is a setting of this machine, and a file must not choose where a fit writes.
+        state = {"parameters": self.get_params(deep=False) | {"outputs_dir": None}}
+        if not hasattr(self, "result_"):
+            return state
+        return {"fitted": [self._pipeline, self._projection, self.result_], **state}
+
+    @classmethod
+    def _from_saved(cls, state: dict[str, Any]) -> Self:
+        detector = cls(**state["parameters"] | {"outputs_dir": None})
+        detector._settings()
+        if "fitted" not in state:
+            return detector
+        fitted = Fitted(*state["fitted"])
+        kinds = [UnsupervisedPipeline, Projection, AnomalyResult]
+        require(list(map(type, fitted)) == kinds, "a part of the detector is missing")
+        fitted.projection.check_for(len(fitted.pipeline._reader.features))
+        return detector._adopt(fitted)

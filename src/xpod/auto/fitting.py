@@ -1,0 +1,216 @@
+"""The stages of a fit. Everything is learnt from one sample, and then all rows are scored."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpod._typing import Array, HostArray, Seed
+from xpod.algorithms.sampling import generator
+from xpod.algorithms.scorer import deliver
+from xpod.auto import members, summary
+from xpod.auto.baseline import fit_baseline
+from xpod.auto.config import AnomalyConfig, UnsupervisedConfig
+from xpod.auto.embedding import Projection, fit_projection
+from xpod.auto.fences import fit_fences, usual_range
+from xpod.auto.members import Ensemble, Member
+from xpod.auto.outputs import Journal
+from xpod.auto.pipeline import UnsupervisedPipeline
+from xpod.auto.reading import Reader
+from xpod.auto.routing import Choice, Profile, choose
+from xpod.auto.tables import Matrix, Table
+from xpod.backends import HOST, choose_backend, holder
+from xpod.backends.rows import Rows
+from xpod.detectors.thresholds import fit_threshold
+from xpod.detectors.training import TrainingScores
+from xpod.savable import check_floats, require, saved_as
+
+_MOST_FINDINGS = 100
+
+
+@saved_as("auto.result")
+@dataclass(frozen=True, eq=False)
+class AnomalyResult:
+    """What a fit found in the training rows.
+
+    Attributes
+    ----------
+    scores : array of shape (n_rows,)
+        Higher is more anomalous. A row is not compared with itself.
+    labels : array of shape (n_rows,)
+        ``scores > decision_threshold`` as integers.
+    n_anomalies : int
+        The number of flagged rows.
+    decision_threshold : float
+        The ``1 - contamination`` quantile of the scores.
+    findings : list of dict
+        For up to 100 flagged rows, highest score first: the dict of
+        `AnomalyDetector.explain_rows`, with the row's position in ``row``.
+    """
+
+    scores: Array
+    labels: Array
+    n_anomalies: int
+    decision_threshold: float
+    findings: list[dict[str, Any]]
+
+    def __repr__(self) -> str:
+        return (
+            f"<AnomalyResult: {self.n_anomalies:,} of {self.scores.shape[0]:,} rows "
+            f"above {self.decision_threshold:.4g}>"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle NumPy arrays alone, so that the result opens without this device."""
+        arrays = (holder(array).to_host(array) for array in (self.scores, self.labels))
+        return type(self), (*arrays, self.n_anomalies, self.decision_threshold, self.findings)
+
+    def check(self) -> None:
+        shape = check_floats("scores", self.scores, None)
+        require(self.labels.shape == shape, "the labels do not match the scores")
+
+
+class Fitted(NamedTuple):
+    """What a fit gives."""
+
+    pipeline: UnsupervisedPipeline
+    projection: Projection
+    result: AnomalyResult
+
+
+class _Sample(NamedTuple):
+    positions: HostArray
+    features: HostArray
+
+
+def fit(
+    X: Any, preprocessor: Any, config: AnomalyConfig, options: UnsupervisedConfig, journal: Journal
+) -> Fitted:
+    """Run the stages."""
+    choose_backend(config.backend, HOST)  # a missing one is an error, not a member's failure
+    with journal.stage("preprocess"):
+        reader, table = Reader.fit(X, preprocessor, options)
+        sample = _Sample(*engineered_sample(reader, table, options.sample_rows))
+    with journal.stage(f"fit_{config.mode}"):
+        pipeline, sample_scores = _learn(reader, sample.features, table.n_rows, config, journal)
+        scores = np.empty(table.n_rows)
+        if len(sample_scores) < table.n_rows:
+            for start, block in pipeline._blocks(table):
+                journal.check_cancelled()
+                scores[start : start + block.n_rows] = pipeline._score(block)
+        scores[sample.positions] = sample_scores
+    with journal.stage("build_result"):
+        pipeline, result = _conclude(pipeline, table, scores, config.contamination)
+        projection = _map_axes(pipeline, sample.features, options.embedding_rows)
+    if journal.folder is not None:
+        with journal.stage("persist"):
+            journal.persist(pipeline)
+    return Fitted(pipeline, projection, result)
+
+
+def engineered_sample(reader: Reader, table: Table, most: int) -> tuple[HostArray, HostArray]:
+    """Return the positions of up to `most` rows, and their features on the host."""
+    positions, sample = table.sample(most, len(reader.features))
+    features = reader.engineer(sample).block(0, sample.n_rows)
+    if reader.encoding is None and not np.isfinite(features).all():
+        assert isinstance(table, Matrix)
+        raise table.rows.not_finite_error()
+    return positions, features
+
+
+def _learn(
+    reader: Reader, sample: HostArray, n_rows: int, config: AnomalyConfig, journal: Journal
+) -> tuple[UnsupervisedPipeline, HostArray]:
+    """Return a pipeline that lacks only its threshold, and the scores of the sampled rows."""
+    wide = sample.astype(np.float64, copy=False)
+    usual = usual_range(wide)
+    baseline = fit_baseline(wide, usual, np.array([f.role == "value" for f in reader.features]))
+    # Constant features would only dilute the detectors; the fences watch them.
+    is_seen = baseline.deviation > 0
+    is_seen |= reader.encoding is None or not is_seen.any()
+    seen = np.flatnonzero(is_seen).astype(np.int32)
+    Z = members.select(sample, seen)
+
+    profile = Profile.of(Z, n_rows)
+    served, scores, dropped = _fit_members(choose(profile, config), Z, config, journal)
+    ensemble = Ensemble([member for _, member in served], seen)
+    fences = fit_fences(wide, usual, scores)
+    described = summary.describe_members(config, profile, served)
+    if dropped:
+        described["dropped_detectors"] = dropped
+    pipeline = UnsupervisedPipeline(reader, ensemble, fences, baseline, _summary=described)
+    return pipeline, fences.lift(scores, Rows(wide))
+
+
+def _fit_members(
+    choices: list[Choice], Z: HostArray, config: AnomalyConfig, journal: Journal
+) -> tuple[list[tuple[Choice, Member]], HostArray, dict[str, str]]:
+    """Return the members that could be fitted, their joint scores, and why the others failed."""
+    is_auto = config.mode == "auto"
+    seeds: list[Seed] = [config.random_state]
+    if is_auto:
+        seeds = generator(config.random_state).integers(2**31, size=len(choices)).tolist()
+    served, scores, errors = [], [], {}
+    for choice, seed in zip(choices, seeds, strict=True):
+        journal.check_cancelled()
+        name = choice.name
+        detector = members.build_detector(
+            name, choice.parameters, config.contamination, seed, config.backend
+        )
+        if journal.folder is not None:
+            members.refuse_to_save(name, detector)  # now, not after the work
+        try:
+            own = members.fit_detector(detector, Z)
+        except Exception as error:
+            if not is_auto:
+                raise
+            journal.log.info("dropped %s after %s", name, type(error).__name__)
+            errors[name] = error
+            continue
+        member = Member.of(name, detector, own, standardize=is_auto)
+        served.append((choice, member))
+        scores.append(member.standardized(own))
+    dropped = {name: f"{type(error).__name__}: {error}" for name, error in errors.items()}
+    if not served:
+        listed = "; ".join(f"{name}: {why}" for name, why in dropped.items())
+        raise RuntimeError(f"Every detector failed ({listed})") from next(iter(errors.values()))
+    return served, members.mean_of(scores), dropped
+
+
+def _conclude(
+    draft: UnsupervisedPipeline, table: Table, scores: HostArray, contamination: float
+) -> tuple[UnsupervisedPipeline, AnomalyResult]:
+    training = TrainingScores(scores)
+    threshold, labels = fit_threshold(training, contamination)
+    described = draft._summary | summary.describe_scores(scores, labels, contamination)
+    if caveats := summary.list_caveats(described, draft._reader, _constant_columns(draft)):
+        described["caveats"] = caveats
+    pipeline = replace(
+        draft,
+        _score_range=(training.low, training.high),
+        _summary=described,
+        decision_threshold=threshold.value,
+    )
+    flagged = np.flatnonzero(labels)
+    top = flagged[np.argsort(-scores[flagged], kind="stable")[:_MOST_FINDINGS]]
+    found = pipeline._explainer.findings(table.take(top), scores[top], labels[top], 3)
+    findings = [{"row": row, **each} for row, each in zip(top.tolist(), found, strict=True)]
+    arrays = deliver(scores, table.home), deliver(labels, table.home)
+    return pipeline, AnomalyResult(*arrays, len(flagged), threshold.value, findings)
+
+
+def _constant_columns(pipeline: UnsupervisedPipeline) -> list[Any]:
+    varies: defaultdict[Any, bool] = defaultdict(bool)
+    for feature, deviation in zip(
+        pipeline._reader.features, pipeline._baseline.deviation.tolist(), strict=True
+    ):
+        varies[feature.source] |= deviation > 0 or feature.role == "era"
+    return [name for name, does in varies.items() if not does]
+
+
+def _map_axes(pipeline: UnsupervisedPipeline, sample: HostArray, most: int) -> Projection:
+    baseline = pipeline._baseline
+    is_raw = (baseline.deviation > 0) & (pipeline._reader.encoding is None)
+    rows = sample[:: -(-len(sample) // most)]
+    return fit_projection(rows, baseline.mean, np.where(is_raw, baseline.deviation, 1.0))

@@ -1,0 +1,150 @@
+"""Detectors by name, from the registry or from PyOD, and the mean of their z-scores."""
+
+import copy
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from xpod._typing import HostArray, Seed
+from xpod.algorithms.sampling import generator
+from xpod.backends import holder
+from xpod.backends.rows import Rows
+from xpod.detectors.base import TableDetector
+from xpod.detectors.training import TrainingScores
+from xpod.registry import DETECTORS
+from xpod.savable import check_floats, check_integers, require, saved_as
+
+# These keep every row unless told otherwise, and a pipeline must not grow with the rows.
+_KEPT_ROWS = dict.fromkeys(["knn", "lof", "ecod"], 4096)
+_PYOD_ADVICE = 'In xpod\'s folder, run: pip install ".[pyod]"'
+
+
+def pyod_engine(purpose: str, seed: int | None = None) -> Any:
+    """Return PyOD's ADEngine, or say that `purpose` needs it."""
+    try:
+        from pyod.utils.ad_engine import ADEngine
+    except ImportError as error:
+        raise ImportError(f"{purpose} needs PyOD, which is missing. {_PYOD_ADVICE}") from error
+    return ADEngine(random_state=seed)
+
+
+def build_detector(
+    name: str, parameters: dict[str, Any], contamination: float, seed: Seed, backend: str | None
+) -> Any:
+    """Return an unfitted detector: ours if we have one of that name, in any case, or PyOD's."""
+    parameters = {**parameters, "contamination": contamination}
+    if (key := name.lower()) in DETECTORS:
+        defaults = {"max_samples": _KEPT_ROWS[key]} if key in _KEPT_ROWS else {}
+        detector = DETECTORS[key]().set_params(random_state=seed, backend=backend, **defaults)
+        return detector.set_params(**parameters)  # type: ignore[no-any-return]
+    unknown = f"Detector {name!r} is none of xpod's ({', '.join(DETECTORS)})"
+    is_plain = seed is None or isinstance(seed, int)
+    number: Any = seed if is_plain else int(generator(seed).integers(2**31))
+    try:
+        engine = pyod_engine("any other", number)
+    except ImportError as error:
+        raise ValueError(f"{unknown}, and {error}") from None
+    known = {each.lower(): each for each in engine.kb.list_by_data_type("tabular")}
+    if key not in known:
+        raise ValueError(f"{unknown} and none of PyOD's detectors for tables.")
+    return engine.build_detector({"detector_name": known[key], "params": parameters})
+
+
+def fit_detector(detector: Any, Z: HostArray) -> HostArray:
+    """Fit, and return the training scores."""
+    with warnings.catch_warnings():
+        # Only the served score's threshold is worth a warning.
+        warnings.filterwarnings("ignore", r"\d+ rows were flagged instead of")
+        scores = np.asarray(detector.fit(Z).decision_scores_, np.float64)
+    if not np.isfinite(scores).all():
+        raise ValueError(f"{type(detector).__name__} gave scores that are not finite.")
+    return scores
+
+
+@saved_as("auto.member")
+@dataclass(frozen=True)
+class Member:
+    """A fitted detector, and the mean and deviation that standardise its score."""
+
+    name: str
+    detector: Any
+    mean: float = 0.0
+    deviation: float = 1.0
+
+    @classmethod
+    def of(cls, name: str, detector: Any, scores: HostArray, *, standardize: bool) -> Self:
+        kept = detector._thinned(2) if isinstance(detector, TableDetector) else detector
+        if not standardize:
+            return cls(name, kept)
+        training = TrainingScores(scores)
+        return cls(name, kept, training.mean, training.deviation or 1.0)
+
+    @property
+    def is_ours(self) -> bool:
+        return isinstance(self.detector, TableDetector)
+
+    def standardized(self, scores: HostArray) -> HostArray:
+        return (scores.astype(np.float64, copy=False) - self.mean) / self.deviation
+
+    def score(self, rows: Rows) -> HostArray:
+        X = rows if self.is_ours else rows.block(0, rows.shape[0])
+        scores = self.detector.decision_function(X)
+        return self.standardized(holder(scores).to_host(scores))
+
+    def on(self, backend: str | None) -> Self:
+        """Return the member computing on another backend."""
+        if not self.is_ours:
+            return self
+        return replace(self, detector=copy.copy(self.detector).set_params(backend=backend))
+
+    def _saved_state(self) -> dict[str, Any]:
+        refuse_to_save(self.name, self.detector)
+        return dict(vars(self))
+
+    def check(self) -> None:
+        require(self.is_ours and self.detector.__sklearn_is_fitted__(), "a member is not fitted")
+        check_floats("a member's mean", np.array([self.mean, self.deviation]), 2)
+        require(self.deviation > 0, "a member's deviation is not positive")
+
+
+def refuse_to_save(name: str, detector: Any) -> None:
+    """Raise an error for a detector that a model file cannot hold."""
+    if not isinstance(detector, TableDetector):
+        raise TypeError(
+            f"PyOD's {name} cannot be saved without pickle. Choose one of xpod's detectors, "
+            "or leave out outputs_dir and pickle the pipeline yourself."
+        )
+
+
+@saved_as("auto.ensemble")
+@dataclass(frozen=True)
+class Ensemble:
+    """One to three members, and the features that they look at."""
+
+    members: list[Member]
+    seen: HostArray  # int32, ascending
+
+    def score(self, rows: Rows) -> HostArray:
+        """Return the mean of the members' standardised scores."""
+        if len(self.seen) < rows.shape[1]:
+            rows = Rows(select(rows.block(0, rows.shape[0]), self.seen))
+        return mean_of([member.score(rows) for member in self.members])
+
+    def check_for(self, n_features: int) -> None:
+        (width,) = check_integers("the features seen", self.seen, range(n_features), None)
+        require(self.members, "there is no member")
+        for member in self.members:
+            require(isinstance(member, Member), "a member is missing")
+            require(member.detector.n_features_in_ == width, "a member has another width")
+
+
+def select(Z: HostArray, features: HostArray) -> HostArray:
+    """Return some columns, laid out as the kernels read them."""
+    return np.ascontiguousarray(Z.T[features].T)
+
+
+def mean_of(scores: list[HostArray]) -> HostArray:
+    """Return the mean of the members' scores, added up in their order."""
+    return sum(scores[1:], scores[0]) / len(scores)

@@ -1,0 +1,86 @@
+"""The way from a caller's rows to the matrix that the detectors see."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from sklearn.base import clone
+
+from xpod.auto.config import UnsupervisedConfig
+from xpod.auto.encoders import Feature, name_of
+from xpod.auto.preprocessor import Encoding, UnsupervisedPreprocessor
+from xpod.auto.tables import Matrix, Table, as_table, collected
+from xpod.backends.inputs import as_rows
+from xpod.backends.rows import Rows
+from xpod.savable import require, saved_as
+
+
+@saved_as("auto.reader")
+@dataclass(frozen=True)
+class Reader:
+    """Rows go through an encoding, through a caller's own transformer, or through neither."""
+
+    names: list[Any]  # of the columns of `table`
+    encoding: Encoding | None = None
+    transformer: Any = None
+
+    @classmethod
+    def fit(cls, X: Any, preprocessor: Any, config: UnsupervisedConfig) -> tuple[Self, Table]:
+        """Return the reader, and X as its table."""
+        if type(preprocessor) is UnsupervisedPreprocessor:
+            table = as_table(X)
+            sample = table.sample(config.sample_rows)[1]
+            return cls(table.names, Encoding.fit(sample, table.n_rows, config)), table
+        X = collected(X)
+        if preprocessor is None:
+            table = Matrix(as_rows(X))
+            return cls(table.names), table
+        transformer = clone(preprocessor)
+        table = Matrix(as_rows(transformer.fit_transform(X)))
+        return cls(_names_out(transformer) or table.names, None, transformer), table
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        if self.encoding is not None:
+            return self.encoding.features
+        return [Feature(name_of(name), name, "value") for name in self.names]
+
+    def table(self, X: Any) -> Table:
+        """Wrap new rows."""
+        if self.encoding is not None:
+            return as_table(X)
+        X = collected(X)
+        is_named = all(isinstance(name, str) for name in self.names)
+        if self.transformer is not None:
+            X, is_named = self.transformer.transform(X), False
+        table = Matrix(as_rows(X, self.names if is_named else None))
+        table.locate(self.names, self.names)
+        return table
+
+    def engineer(self, block: Table) -> Rows:
+        """Return the features of a block of a table."""
+        if self.encoding is not None:
+            return Rows(self.encoding.encode(block))
+        assert isinstance(block, Matrix)
+        return block.rows
+
+    def _saved_state(self) -> dict[str, Any]:
+        if self.transformer is not None:
+            raise TypeError(
+                f"A preprocessor of your own ({type(self.transformer).__name__}) cannot be saved "
+                "without pickle. Apply it yourself and pass preprocessor=None, or use pickle."
+            )
+        return {"names": self.names, "encoding": self.encoding}
+
+    def check(self) -> None:
+        require(isinstance(self.encoding, Encoding | None), "the encoding is missing")
+        require(self.transformer is None, "a transformer cannot come from a file")
+        require(isinstance(self.names, list) and set(self.names), "the columns are missing")
+        require(self.encoding is None or self.encoding.names == self.names, "the columns differ")
+
+
+def _names_out(transformer: Any) -> list[Any]:
+    try:
+        return list(transformer.get_feature_names_out())
+    except AttributeError:  # also from a scikit-learn pipeline in which one step has no names
+        return []

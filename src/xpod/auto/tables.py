@@ -1,0 +1,144 @@
+"""A raw table, be it a frame or a matrix, read by columns and cut by rows."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from xpod._typing import HostArray
+from xpod.algorithms.sampling import draw_samples, generator
+from xpod.auto.cells import Column
+from xpod.backends import HOST, Backend, is_dask
+from xpod.backends.inputs import as_rows
+from xpod.backends.rows import Rows
+from xpod.config import get_config
+
+_BLOCK_ROWS = range(256, 2**17)
+_SAMPLE_VALUES = 2**23
+_FEWEST_SAMPLED = 4096
+_NAMES_SHOWN = 5
+
+
+class Table:
+    """Rows of a frame that Narwhals reads.
+
+    Attributes
+    ----------
+    names : list
+        The column names, or their positions where there are none.
+    home : Backend
+        Where results for these rows belong.
+    """
+
+    home: Backend = HOST
+
+    def __init__(self, frame: nw.DataFrame[Any]) -> None:
+        self._frame = frame
+        self.names: list[Any] = frame.columns
+        self.n_rows = len(frame)
+
+    def column(self, position: int) -> Column:
+        return self._frame.get_column(self.names[position])
+
+    def slice(self, start: int, stop: int) -> "Table":
+        return Table(self._frame[start:stop])
+
+    def take(self, positions: HostArray) -> "Table":
+        return Table(self._frame[positions]) if len(positions) else self.slice(0, 0)
+
+    def blocks(self, width: int) -> Iterator[tuple[int, "Table"]]:
+        """Yield each first row and block, sized for `width` values a row. There is at least one."""
+        size = get_config().working_bytes // (32 * max(width, 1))
+        size = min(max(size, _BLOCK_ROWS.start), _BLOCK_ROWS.stop)
+        if self.n_rows <= size:
+            yield 0, self
+            return
+        for start in range(0, self.n_rows, size):
+            yield start, self.slice(start, min(start + size, self.n_rows))
+
+    def sample(self, most: int, width: int = 1) -> tuple[HostArray, "Table"]:
+        """Return the positions of a sample that depends on the shape alone, and its rows."""
+        if self.n_rows == 0 or not self.names:
+            what = "feature(s)" if self.n_rows else "sample(s)"
+            raise ValueError(
+                f"X has 0 {what} (shape={(self.n_rows, len(self.names))}) "
+                "while a minimum of 1 is required to fit."
+            )
+        width = max(width, len(self.names))
+        size = min(self.n_rows, most, max(_FEWEST_SAMPLED, _SAMPLE_VALUES // width))
+        positions = draw_samples(generator(0), self.n_rows, size, 1)[0]
+        return positions, self if size == self.n_rows else self.take(positions)
+
+    def locate(self, wanted: Sequence[Any], fitted: Sequence[Any]) -> list[int]:
+        """Return where the `wanted` columns are, of those that a fit saw.
+
+        Columns match by name, or by position if either side has no names that are text.
+        """
+        names = self.names
+        if not (_has_text(names) and _has_text(fitted)) and set(names) != set(fitted):
+            if len(names) != len(fitted):
+                raise ValueError(
+                    f"X has {len(names)} features, but AnomalyDetector is expecting "
+                    f"{len(fitted)} features as input."
+                )
+            names = list(fitted)
+        places = {name: position for position, name in enumerate(names)}
+        if missing := [name for name in wanted if name not in places]:
+            raise ValueError(f"X does not have the fitted columns (missing: {listed(missing)}).")
+        return [places[name] for name in wanted]
+
+
+class Matrix(Table):
+    """Rows of numbers: an array of any library, a sparse matrix or a numeric frame."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows, self.home = rows, rows.home
+        self.n_rows, width = rows.shape
+        self.names = rows.column_names or list(range(width))
+
+    @cached_property
+    def _columns(self) -> HostArray:
+        return self.rows.block(0, self.n_rows).T
+
+    def column(self, position: int) -> Column:
+        return self._columns[position]  # type: ignore[no-any-return]
+
+    def slice(self, start: int, stop: int) -> Table:
+        if self.rows.array is None:
+            part = Rows(self.rows.block(start, stop))
+        else:
+            part = as_rows(self.rows.array[start:stop, ...])
+        part.first_row, part.column_names = self.rows.first_row + start, self.rows.column_names
+        return Matrix(part)
+
+    def take(self, positions: HostArray) -> Table:
+        part = Rows(self.rows._gather(positions))  # Rows.take refuses NaN
+        part.column_names = self.rows.column_names
+        return Matrix(part)
+
+
+def collected(X: Any) -> Any:
+    """Return a lazy table computed, and anything else as it is."""
+    if is_dask(X):
+        return X.compute()
+    frame = X if isinstance(X, np.ndarray) else nw.from_native(X, pass_through=True)
+    return frame.collect().to_native() if isinstance(frame, nw.LazyFrame) else X
+
+
+def as_table(X: Any) -> Table:
+    """Wrap a frame, an array, a sparse matrix or nested lists."""
+    X = collected(X)
+    frame = X if isinstance(X, np.ndarray) else nw.from_native(X, pass_through=True)
+    return Table(frame) if isinstance(frame, nw.DataFrame) else Matrix(as_rows(X))
+
+
+def listed(names: Sequence[Any]) -> str:
+    """Return the first few names, and how many more there are."""
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + f" and {more} more" * (more > 0)
+
+
+def _has_text(names: Sequence[Any]) -> bool:
+    return any(isinstance(name, str) for name in names)
