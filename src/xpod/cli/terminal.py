@@ -1,6 +1,15 @@
 """Text for a terminal."""
 
-from collections.abc import Sequence
+import json
+import sys
+import unicodedata
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+# Takes what is being done, and the share of it that is finished.
+Advance: TypeAlias = Callable[[str, float], None]
 
 
 def plain(text: object) -> str:
@@ -11,6 +20,50 @@ def plain(text: object) -> str:
 def table(header: Sequence[str], rows: Sequence[Sequence[object]], align: str) -> str:
     """Return aligned columns. `align` has ``<`` or ``>`` for each."""
     lines = [[plain(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip(align, widths, strict=True))
-    return "\n".join(layout.format(*line).rstrip() for line in lines)
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+
+    def padded(cell: str, side: str, width: int) -> str:
+        return format(cell, f"{side}{width - _width(cell) + len(cell) or ''}")
+
+    return "\n".join("  ".join(map(padded, line, align, widths)).rstrip() for line in lines)
+
+
+def _width(text: str) -> int:
+    """Return how many cells of the screen text takes."""
+    spacing = (c for c in text if not unicodedata.combining(c))
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in spacing)
+
+
+def show(*paragraphs: str) -> None:
+    """Print those that are not empty, with escapes for what the terminal cannot encode."""
+    encoding = sys.stdout.encoding or "utf-8"
+    text = "\n\n".join(filter(None, paragraphs))
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def show_json(content: Any) -> None:
+    """Print strict JSON, in ASCII."""
+    print(json.dumps(content, indent=2, allow_nan=False))
+
+
+@contextmanager
+def progress() -> Iterator[Advance]:
+    """Show a bar on standard error if that is a terminal, and remove it afterwards."""
+    if not sys.stderr.isatty():
+        yield lambda stage, done: None
+        return
+    from tqdm import tqdm
+
+    layout, show_warning = "{desc:8}{percentage:3.0f}%|{bar}| {elapsed}", warnings.showwarning
+    with tqdm(total=1, bar_format=layout, leave=False) as bar, warnings.catch_warnings():
+
+        def advance(stage: str, done: float) -> None:
+            bar.n = done
+            bar.set_description_str(stage)
+
+        def show_above(*details: Any, **more: Any) -> None:
+            with bar.external_write_mode(sys.stderr):
+                show_warning(*details, **more)
+
+        warnings.showwarning = show_above
+        yield advance

@@ -1,0 +1,215 @@
+"""Turn the text of a table into values, reading each column in one way from end to end."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from xpod.cli.tables.source import Batch, Source, quoted
+from xpod.cli.tables.spellings import DATE, GAPS, NUMBER, TRUTH, Kind, are_truths, folded
+
+_SAMPLED = 1000
+_MOSTLY = 0.8  # of the cells: the others are then mistakes, and not a sign of text
+_NUMBER_AND_WORD = r"^\W{0,3}\d[\d.,' ]*\W?(?:\pL{1,5}(?:/\pL+)?\d?)?$"
+
+
+class Column:
+    """A column of numbers, dates or truth values, and the spellings that it may still have."""
+
+    def __init__(self, kind: Kind, given: str | None = None) -> None:
+        self.kind = kind
+        self.spellings = [given] if given else list(kind.spellings)
+        self.doubt: str | None = None  # a cell on which they disagree
+
+    def narrow(self, cells: pl.Series) -> None:
+        """Keep the spellings that read the most of these cells."""
+        for some in (cells.head(_SAMPLED), cells):
+            if len(self.spellings) == 1:
+                return
+            telling = some.filter(some.str.contains(self.kind.varying))
+            if telling.is_empty():
+                continue
+            read = {spelling: self.kind.read(telling, spelling) for spelling in self.spellings}
+            most = max(values.count() for values in read.values())
+            self.spellings = [spelling for spelling in read if read[spelling].count() == most]
+            first, *others = (read[spelling] for spelling in self.spellings)
+            unequal = [telling.filter(first.ne_missing(values)).first() for values in others]
+            self.doubt = next((str(c) for c in (*unequal, self.doubt) if c and others), None)
+
+
+class Typist:
+    """Converts the batches of one source.
+
+    Parameters
+    ----------
+    source : Source
+        Read again if one batch does not show how a column is spelt.
+    given : mapping
+        The spelling that the user chose for "decimal" and for "dates", or None.
+    gaps : sequence of str
+        Further words for a missing value.
+    """
+
+    def __init__(
+        self, source: Source, given: Mapping[str, str | None], gaps: Sequence[str]
+    ) -> None:
+        self._source, self._given = source, given
+        self._gaps = [*GAPS, *folded(pl.Series(gaps, dtype=pl.String))]
+        sentinels = NUMBER.read(pl.Series(gaps, dtype=pl.String), given.get("decimal") or ".")
+        self._sentinels = sentinels.drop_nulls().to_list()  # such as -999
+        self.columns: dict[str, Column | None] = {}  # None: text, or typed by the file
+        self.fallbacks: dict[str, str] = {}  # the spelling of a column that does not show its own
+        self.labels: dict[str, list[str]] = {}  # the categories that a model knows
+
+    def expect(self, name: str, kind: Kind | None) -> None:
+        """Use a column, as this kind of value or else as it is."""
+        self.columns[name] = kind and Column(kind, self._given.get(kind.option))
+
+    def guess(self, cells: pl.Series, date: Kind = DATE) -> Kind | None:
+        """Return what a column of text mostly holds, or None for text."""
+        if cells.dtype != pl.String:
+            return None
+        sample = self._sample(cells)
+        if sample.is_empty() or _are_codes(sample):
+            return None
+        if are_truths(sample):
+            return TRUTH
+        for kind in (NUMBER, date):
+            if any(kind.read(sample, s).count() >= _MOSTLY * len(sample) for s in kind.spellings):
+                return kind
+        words = sample.unique(maintain_order=True)
+        is_numeric = words.str.contains(_NUMBER_AND_WORD)
+        if 2 * is_numeric.sum() >= len(words) > 3:
+            example = words.filter(NUMBER.read(words, ".").is_null()).first() or words[0]
+            self._warn(
+                f"column {cells.name!r} has numbers among text such as {quoted(str(example))}, "
+                "so it is read as text. See --missing and --text."
+            )
+        return None
+
+    def convert(self, batch: Batch) -> pl.DataFrame:
+        """Return the values of the expected columns."""
+        texts = {n: c for n, c in self.columns.items() if c and batch.cells[n].dtype == pl.String}
+        for name, column in texts.items():
+            column.narrow(batch.cells[name])
+        if doubtful := {name: column for name, column in texts.items() if column.doubt}:
+            self._settle(doubtful, texts, batch)
+        return pl.DataFrame([self._values(batch, name) for name in self.columns])
+
+    def spellings_seen(self, kind: Kind) -> set[str]:
+        """Return the spellings that the columns of a kind have proved to have."""
+        same = (c for c in self.columns.values() if c and c.kind.option == kind.option)
+        return {column.spellings[0] for column in same if len(column.spellings) == 1}
+
+    def _sample(self, cells: pl.Series) -> pl.Series:
+        """Return folded cells from all over a column, without the gaps."""
+        cells = cells.drop_nulls()
+        for size in (_SAMPLED, len(cells)):  # all of them, if it is nearly empty
+            sample = folded(cells.sample(size, seed=0) if len(cells) > size else cells)
+            sample = sample.filter(~sample.is_in(self._gaps))
+            if len(sample) >= 20 or len(cells) <= size:
+                break
+        return sample
+
+    def _settle(self, doubtful: dict[str, Column], texts: dict[str, Column], batch: Batch) -> None:
+        """Look for a telling cell in later rows, then in other columns, then in the model."""
+        for later in self._source.batches() if batch.done < 1 else ():
+            for name, column in texts.items():
+                column.narrow(later.cells[name])
+            if not any(column.doubt for column in doubtful.values()):
+                break
+        chosen = {n: self._choose(n, column) for n, column in doubtful.items() if column.doubt}
+        for name, spelling in chosen.items():
+            doubtful[name].spellings, doubtful[name].doubt = [spelling], None
+
+    def _choose(self, name: str, column: Column) -> str:
+        kind, cell, separator = column.kind, column.doubt or "", self._source.separator
+        for evidence in (self.spellings_seen(kind), {self.fallbacks.get(name)}):
+            if len(fitting := [s for s in column.spellings if s in evidence]) == 1:
+                return fitting[0]
+        if kind is NUMBER and "." in cell and separator != ";":
+            return "."
+        if kind is NUMBER and separator == ",":
+            self._warn(f"in column {name!r}, {quoted(cell)} is read as thousands. See --decimal.")
+            return "."
+        options = " or ".join(f"--{kind.option} {spelling}" for spelling in column.spellings)
+        raise ValueError(
+            f"{self._source.path}, column {name!r}: {quoted(cell)} can be read as {kind.noun} in "
+            f"more than one way, and no other cell tells which. Give {options}"
+        )
+
+    def _values(self, batch: Batch, name: str) -> pl.Series:
+        cells, column = batch.cells[name], self.columns[name]
+        if cells.dtype != pl.String:
+            return self._without_sentinels(cells) if cells.dtype.is_numeric() else cells
+        if column is None:
+            return self._tidy(cells)
+        values = column.kind.read(cells, column.spellings[0]).alias(name)
+        if values.null_count() > cells.null_count():
+            unread = (values.is_null() & cells.is_not_null()).arg_true()
+            bad = unread.filter(~folded(cells.gather(unread)).is_in(self._gaps))
+            if len(bad):
+                raise ValueError(self._bad_cell(batch, name, column.kind, bad[0]))
+        if column.kind is NUMBER:
+            return _whole_if_possible(self._without_sentinels(values))
+        return values
+
+    def _without_sentinels(self, values: pl.Series) -> pl.Series:
+        if not self._sentinels:
+            return values
+        return values.set(values.cast(pl.Float64).is_in(self._sentinels).fill_null(False), None)
+
+    def _bad_cell(self, batch: Batch, name: str, kind: Kind, row: int) -> str:
+        as_text = "" if self.labels else ", or give the column to --text or --exclude"
+        return (
+            f"{self._source.path}, {self._source.place} {batch.places[row]:,}, column {name!r}: "
+            f"{quoted(batch.cells[row, name])} is not {kind.noun} like the others. "
+            f"Correct it, or give it to --missing{as_text}."
+        )
+
+    def _tidy(self, cells: pl.Series) -> pl.Series:
+        """Give each category one spelling: the model's, or else the commonest."""
+        counts = cells.drop_nulls().alias("word").value_counts()
+        words = counts.with_columns(key=folded(counts["word"]))
+        known = pl.Series(self.labels.get(cells.name, ()), dtype=pl.String)
+        word, key = pl.col("word"), pl.col("key")
+        gaps = set(self._gaps) - set(folded(known))
+        if cells.name not in self.labels and _are_country_codes(words.filter(~key.is_in(gaps))):
+            gaps -= {"na"}
+        spelt = word.str.strip_chars()
+        if words["key"].n_unique() < len(words):
+            spelt = spelt.sort_by(pl.col("count").cast(int).neg(), word).first().over(key)
+        if len(known):
+            models = dict(zip(folded(known), known, strict=True))
+            spelt = (
+                pl.when(word.is_in(known.to_list()))
+                .then(word)
+                .otherwise(key.replace_strict(models, default=spelt))
+            )
+        changes = words.select(word, tidy=pl.when(~key.is_in(gaps)).then(spelt))
+        changes = changes.filter(word.ne_missing(pl.col("tidy")))
+        return cells.replace(changes["word"], changes["tidy"]) if len(changes) else cells
+
+    def _warn(self, message: str) -> None:
+        warnings.warn(f"{self._source.path}: {message}", stacklevel=1)
+
+
+def _are_codes(sample: pl.Series) -> bool:
+    """Say whether cells are padded like postcodes, or too long for a float to hold."""
+    digits = sample.filter(sample.str.contains(r"^\d+$"))
+    sizes = digits.str.len_bytes()
+    is_padded = digits.str.contains(r"^0\d{2}").any() and sizes.n_unique() == 1
+    return 2 * len(digits) > len(sample) and bool(is_padded or (sizes > 15).all())
+
+
+def _are_country_codes(words: pl.DataFrame) -> bool:
+    """Say whether NA would be Namibia or North America among these."""
+    return bool(len(words) and words["word"].str.contains("^[A-Z]{2,5}$").all())
+
+
+def _whole_if_possible(values: pl.Series) -> pl.Series:
+    """Return integers where all are whole, which is how row numbers are recognised."""
+    for some in (values.head(_SAMPLED), values):
+        if not ((some == some.floor()) & (some.abs() < 2**53)).all():
+            return values
+    return values.cast(pl.Int64)

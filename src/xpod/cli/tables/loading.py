@@ -1,0 +1,106 @@
+"""From a command's arguments to a table of values."""
+
+import argparse
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from xpod.cli.tables.binary import ArraySource, ParquetSource
+from xpod.cli.tables.columns import Typist
+from xpod.cli.tables.delimited import DelimitedSource
+from xpod.cli.tables.output import Scored, write_rows
+from xpod.cli.tables.source import Batch, Source
+from xpod.cli.tables.spellings import DATE, NUMBER, Kind
+from xpod.cli.terminal import Advance
+
+_OTHER_FORMATS = {
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods", ".numbers"], "a spreadsheet"),
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], "JSON"),
+    **dict.fromkeys([".zip", ".npz", ".bz2", ".xz", ".zst"], "an archive"),
+}
+_WRITTEN_AT_ONCE = 1 << 18
+
+
+class Loaded(NamedTuple):
+    """A whole file in memory."""
+
+    source: Source
+    typist: Typist
+    rows: Batch
+    values: pl.DataFrame  # the chosen columns
+    left_out: dict[str, str]  # the others, each with the reason
+
+    def write(self, path: Path, added: pl.DataFrame, advance: Advance) -> None:
+        """Write the rows as they were read, with more columns."""
+
+        def batches() -> Iterator[Scored]:
+            frames = self.rows.cells, self.values, added
+            for start in range(0, len(added), _WRITTEN_AT_ONCE):
+                advance("writing", start / len(added))
+                yield Scored(*(frame.slice(start, _WRITTEN_AT_ONCE) for frame in frames))
+
+        write_rows(path, self.source, self.typist, batches())
+
+
+def open_table(arguments: argparse.Namespace) -> tuple[Source, Typist]:
+    """Open the file of a command, as its suffix says."""
+    path, suffix = arguments.file, arguments.file.suffix.lower()
+    if not path.is_file():
+        cause = "it is a folder or a pipe, not a file" if path.exists() else "there is no such file"
+        raise ValueError(f"Cannot read {path}: {cause}.")
+    if suffix in _OTHER_FORMATS:
+        raise ValueError(f"{path} is {_OTHER_FORMATS[suffix]}. Give CSV, TSV, Parquet or .npy.")
+    source: Source
+    if suffix in (".parquet", ".pq"):
+        source = ParquetSource(path)
+    elif suffix == ".npy":
+        source = ArraySource(path)
+    else:
+        separator, header_line = arguments.separator, arguments.header_line
+        source = DelimitedSource(path, arguments.encoding, separator, header_line)
+    given = {kind.option: getattr(arguments, kind.option) for kind in (NUMBER, DATE)}
+    return source, Typist(source, given, arguments.missing)
+
+
+def load(
+    arguments: argparse.Namespace, advance: Advance, date: Kind = DATE, time: str | None = None
+) -> Loaded:
+    """Read the chosen columns of the whole file. The column `time` is always among them."""
+    source, typist = open_table(arguments)
+    left_out = _not_chosen(source, arguments)
+    if time is not None:
+        left_out.pop(source.require(time, "--time"), None)
+    texts = named(source, getattr(arguments, "text", []), "--text")
+    if len(left_out) == len(source.names):
+        raise ValueError(f"No column of {source.path} is left to use.")
+    batches = []
+    for batch in source.batches():
+        advance("reading", batch.done)
+        batches.append(batch)
+    cells, places, _ = zip(*batches, strict=True)
+    rows = Batch(pl.concat(cells), pl.concat(places), 1.0)
+    if rows.cells.is_empty():
+        raise ValueError(f"{source.path} has no rows of data.")
+    for column in rows.cells:
+        if column.name not in left_out:
+            typist.expect(column.name, None if column.name in texts else typist.guess(column, date))
+    return Loaded(source, typist, rows, typist.convert(rows), left_out)
+
+
+def named(source: Source, lists: Sequence[str], option: str) -> list[str]:
+    """Return the columns that an option lists. A name may itself hold a comma."""
+    names = (name for text in lists for name in ([text] if source.find(text) else text.split(",")))
+    return list(dict.fromkeys(source.require(name, option) for name in names))
+
+
+def _not_chosen(source: Source, arguments: argparse.Namespace) -> dict[str, str]:
+    if chosen := named(source, arguments.columns, "--columns"):
+        left_out = {name: "not in --columns" for name in source.names if name not in chosen}
+    else:
+        # Earlier results and labels would give the answer away.
+        results = ["anomaly_score", "is_anomaly"]
+        results += ["reason"] * (set(results) <= set(source.names))
+        left_out = {name: "named like a result" for name in source.names if name in results}
+    return left_out | dict.fromkeys(named(source, arguments.exclude, "--exclude"), "excluded")
