@@ -9,6 +9,7 @@ from xpod.savable import check_floats, require, saved_as
 
 _TAIL = 0.01
 _LIMIT = 1e12  # its square, summed over a window, is finite in float32
+_FITTED_LIMIT = 10.0
 
 
 @saved_as("record.units")
@@ -41,3 +42,8 @@ def fit_units(values: HostArray) -> Units:
     peak = np.maximum(np.abs(bulk).max(axis=0), np.finfo(float).tiny)  # keeps squares in range
     spread = np.std(bulk / peak, axis=0) * peak
     return Units(centre, np.where(spread > 0, 2 * np.minimum(spread, 2.0**1022), 1.0))
+
+
+def bounded(z: HostArray) -> HostArray:
+    """Return values in these units held to 10 spreads, so that no few of them rule a fit."""
+    return np.clip(z, -_FITTED_LIMIT, _FITTED_LIMIT)  # type: ignore[no-any-return]

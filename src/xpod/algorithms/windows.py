@@ -9,6 +9,12 @@ from xpod.backends import BACKEND_NAMES, HOST, Backend
 from xpod.backends.base import FLOAT32, Scores, Stream
 
 
+def check_length(values: HostArray, fewest: int, what: str) -> None:
+    """Refuse a series of fewer steps than `what` needs."""
+    if len(values) < fewest:
+        raise ValueError(f"{what} needs at least {fewest} steps, but X has {len(values)}.")
+
+
 def windows_of(values: HostArray, window: int, stride: int = 1) -> HostArray:
     """Return a view (windows, window * channels) of `values` (steps, channels), step by step."""
     channels = values.shape[1]

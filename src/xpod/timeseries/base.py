@@ -4,13 +4,14 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from xpod._typing import Array, HostArray
 from xpod.algorithms.model import check_count, check_flag
 from xpod.algorithms.scorer import Finish
+from xpod.algorithms.windows import check_length
 from xpod.backends import Backend, choose_backend, holder
 from xpod.backends.threads import check_n_jobs
 from xpod.detectors.contract import Detector
@@ -18,6 +19,8 @@ from xpod.savable import require
 from xpod.timeseries.intervals import Interval, ranked_intervals
 from xpod.timeseries.series import Series, as_series
 from xpod.timeseries.timeline import Timeline
+
+_FEWEST_STEPS = 4
 
 
 class SeriesDetector(Detector):
@@ -50,18 +53,15 @@ class SeriesDetector(Detector):
     backend: str | None = None
     n_jobs: int | None = None
     model_: Any
+    _record: ClassVar[type]  # of the model, which has `check_for(n_channels)`
 
     @abstractmethod
     def _fit_steps(self, values: HostArray, backend: Backend) -> tuple[Any, HostArray]:
         """Return a model of `values` (steps, channels), and their scores."""
 
-    @abstractmethod
     def _score_steps(self, values: HostArray, backend: Backend) -> HostArray:
         """Return a score for each of `values` (steps, channels), of which there are some."""
-
-    @abstractmethod
-    def _check_model(self, model: Any, n_channels: int) -> None:
-        """Refuse a loaded model that is not this detector's, or not for these channels."""
+        return self.model_.score(values, backend, self.n_jobs)  # type: ignore[no-any-return]
 
     def intervals(
         self, X: Any = None, *, max_gap: int = 0, as_rows: bool = False
@@ -88,14 +88,15 @@ class SeriesDetector(Detector):
         if X is not None:
             series = as_series(X, self._channel_names)
             scores, timeline = self._score_series(series), series.timeline
-            labels = self._threshold.labels(scores)
-        to_host = holder(scores).to_host
-        return ranked_intervals(to_host(scores), to_host(labels), timeline, max_gap, as_rows)
+            with series.home.active():
+                labels = self._threshold.labels(scores)
+        scores, labels = (holder(array).to_host(array) for array in (scores, labels))
+        return ranked_intervals(scores, labels, timeline, max_gap, as_rows)
 
     def _fit_scores(self, X: Any) -> Array:
         check_n_jobs(self.n_jobs)
         series = as_series(X)
-        check_length(series.values, 2, "A fit")
+        check_length(series.values, _FEWEST_STEPS, "A fit")
         model, scores = self._fit_steps(series.values, choose_backend(self.backend, series.home))
         self._adopt_model(model, series.values.shape[1], series.channel_names, series.timeline)
         return series.aligned(scores)
@@ -110,8 +111,10 @@ class SeriesDetector(Detector):
             self.feature_names_in_ = np.array(names, dtype=object)
 
     def _score(self, X: Any, finish: Finish | None) -> tuple[Array, ...]:
-        scores = self._score_series(as_series(X, self._channel_names))
-        return (scores,) if finish is None else finish(scores)
+        series = as_series(X, self._channel_names)
+        scores = self._score_series(series)
+        with series.home.active():
+            return (scores,) if finish is None else finish(scores)
 
     def _score_series(self, series: Series) -> Array:
         n_steps, n_channels = series.values.shape
@@ -137,7 +140,8 @@ class SeriesDetector(Detector):
         require(names is None or len(names) == n_channels, "a channel name is missing")
         require(isinstance(timeline, Timeline | None), "the times have a wrong type")
         check_n_jobs(self.n_jobs)
-        self._check_model(state["model"], n_channels)
+        require(isinstance(state["model"], self._record), "the model is of another detector")
+        state["model"].check_for(n_channels)
         self._adopt_model(state["model"], n_channels, names, timeline)
 
     def check(self) -> None:
@@ -149,12 +153,6 @@ class SeriesDetector(Detector):
         tags = super().__sklearn_tags__()
         tags.input_tags.one_d_array = tags.input_tags.allow_nan = True
         return tags
-
-
-def check_length(values: HostArray, fewest: int, what: str) -> None:
-    """Refuse a series of fewer steps than `what` needs."""
-    if len(values) < fewest:
-        raise ValueError(f"{what} needs at least {fewest} steps, but X has {len(values)}.")
 
 
 @contextmanager

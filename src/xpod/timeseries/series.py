@@ -37,6 +37,8 @@ def as_series(X: Any, fitted_names: Sequence[Any] | None = None) -> Series:
         X, timeline = split_times(X)
     elif home.is_tracing:
         raise TypeError("A series detector cannot run inside a JAX transformation.")
+    elif home.is_lazy:
+        X, home = np.asarray(X), HOST
     elif home is not HOST:
         X = home.to_host(X)
     if not hasattr(X, "columns"):

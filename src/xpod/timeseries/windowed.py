@@ -9,14 +9,14 @@ from sklearn.base import clone
 from xpod._typing import HostArray, Seed
 from xpod.algorithms.model import check_count
 from xpod.algorithms.period import choose_window
-from xpod.algorithms.windows import covering_means, streaming, windows_of
+from xpod.algorithms.windows import check_length, covering_means, streaming, windows_of
 from xpod.backends import Backend, holder
 from xpod.backends.rows import Rows
 from xpod.config import get_config
 from xpod.detectors.base import TableDetector
 from xpod.detectors.pca import PCADetector
 from xpod.savable import require, saved_as
-from xpod.timeseries.base import SeriesDetector, check_length, ties_expected
+from xpod.timeseries.base import SeriesDetector, ties_expected
 
 
 @saved_as("series.windows")
@@ -112,6 +112,8 @@ class Windowed(SeriesDetector):
     contamination: Any = 0.1
     random_state: Seed = None
 
+    _record = WindowModel
+
     @property
     def window_(self) -> int:
         return int(self.model_.window)
@@ -134,7 +136,3 @@ class Windowed(SeriesDetector):
 
     def _score_steps(self, values: HostArray, backend: Backend) -> HostArray:
         return self.model_.score(values, backend)  # type: ignore[no-any-return]
-
-    def _check_model(self, model: Any, n_channels: int) -> None:
-        require(isinstance(model, WindowModel), "the model is of another detector")
-        model.check_for(n_channels)

@@ -1,0 +1,122 @@
+"""The DWT-MLEAD estimator."""
+
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+from xpod._typing import HostArray
+from xpod.algorithms import dwt_mlead
+from xpod.algorithms.model import check_count
+from xpod.algorithms.scorer import place
+from xpod.algorithms.units import Units, fit_units
+from xpod.algorithms.windows import check_length
+from xpod.backends import HOST, Backend
+from xpod.backends.base import FLOAT64
+from xpod.savable import require, saved_as
+from xpod.timeseries.base import SeriesDetector, ties_expected
+
+_HIGHEST_START = 40
+
+
+@saved_as("series.wavelets")
+class WaveletModel(NamedTuple):
+    """What is likely at each level of the transform."""
+
+    units: Units
+    start_level: int
+    levels: list[dwt_mlead.Level]
+
+    def check_for(self, n_channels: int) -> None:
+        self.units.check_for(n_channels)
+        _check_start(self.start_level)
+        require(isinstance(self.levels, list) and self.levels, "there are no levels")
+        for level in self.levels:
+            level.check_for(n_channels)
+        windows = [level.window for level in self.levels]
+        require(windows == sorted(windows, reverse=True), "the levels are out of order")
+
+
+def _check_start(start_level: int) -> int:
+    if check_count("start_level", start_level) > _HIGHEST_START:
+        raise ValueError(f"start_level must be at most {_HIGHEST_START}, got {start_level}.")
+    return int(start_level)
+
+
+def _check_length(values: HostArray, start_level: int, window: int) -> None:
+    """Refuse a series that, when padded, has less than one window at the first level."""
+    fewest = 2 ** (start_level + dwt_mlead.depth_of(window) - 1) + 1
+    check_length(values, fewest, f"DWT-MLEAD from level {start_level}")
+
+
+@saved_as("series.dwt_mlead")
+@dataclass(eq=False, repr=False)
+class DWTMLEADDetector(SeriesDetector):
+    """DWT-MLEAD: a step is odd if it lies under unlikely wavelet coefficients at many scales.
+
+    At each level of a Haar transform, a Gaussian is fitted to the sliding windows of the
+    detail and of the approximation coefficients, and the least likely windows are events.
+    A step's score is the number of events over it, or 0 if that is 1. It needs no window,
+    and costs a few passes over the series. Channels are scored apart and added up, so it
+    does not see a broken correlation.
+
+    Scores are whole numbers, the same for each ``2 ** start_level`` steps. Since they tie,
+    `contamination` is the most that is flagged.
+
+    Parameters
+    ----------
+    start_level : int, default 3
+        The finest level, whose coefficients each stand for ``2 ** start_level`` steps.
+    quantile_epsilon : float in [0, 1], default 0.01
+        The share of each level's training windows that are events.
+    contamination, backend
+        See `SeriesDetector`.
+
+    References
+    ----------
+    M. Thill, W. Konen and T. Bäck, "Time Series Anomaly Detection with Discrete Wavelet
+    Transforms and Maximum Likelihood Estimation", ITISE 2017.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from xpod.timeseries import DWTMLEADDetector
+    >>> x = np.random.default_rng(0).normal(size=2048)
+    >>> x[1200:1240] += 4
+    >>> start, end, score = DWTMLEADDetector().fit(x).intervals()[0]
+    >>> start <= 1200 and 1239 <= end
+    True
+    """
+
+    start_level: int = 3
+    quantile_epsilon: float = 0.01
+    _: KW_ONLY
+    contamination: Any = 0.1
+    backend: str | None = None
+
+    _record = WaveletModel
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        with ties_expected():
+            return super().fit(X, y)
+
+    def set_contamination(self, contamination: Any) -> Self:
+        with ties_expected():
+            return super().set_contamination(contamination)
+
+    def _fit_steps(self, values: HostArray, backend: Backend) -> tuple[WaveletModel, HostArray]:
+        start_level, epsilon = _check_start(self.start_level), self.quantile_epsilon
+        if not (isinstance(epsilon, Real) and 0 <= epsilon <= 1):
+            raise ValueError(f"quantile_epsilon must be in [0, 1], got {epsilon!r}.")
+        _check_length(values, start_level, 2)
+        units = fit_units(values)
+        z = backend.from_host(units.of(values))
+        levels, scores = dwt_mlead.fit(z, start_level, float(epsilon))
+        levels = [place(level, HOST, FLOAT64) for level in levels]
+        return WaveletModel(units, start_level, levels), backend.to_host(scores)
+
+    def _score_steps(self, values: HostArray, backend: Backend) -> HostArray:
+        units, start_level, levels = self.model_
+        _check_length(values, start_level, levels[0].window)
+        z = backend.from_host(units.of(values))
+        levels = [place(level, backend, backend.float_of(z)) for level in levels]
+        return backend.to_host(dwt_mlead.score(levels, start_level, z))

@@ -1,0 +1,47 @@
+"""What the estimators that forecast share."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from xpod._typing import HostArray
+from xpod.algorithms.forecasts import Forecaster, ResidualModel, fit_residuals
+from xpod.algorithms.model import check_count
+from xpod.algorithms.units import fit_units
+from xpod.algorithms.windows import covering_means, moving_sums
+from xpod.backends import Backend
+from xpod.timeseries.base import SeriesDetector
+
+
+class ForecastDetector(SeriesDetector):
+    """A detector whose score is the Mahalanobis distance of a one-step forecast error.
+
+    With one channel, that is the size of the error in standard deviations. The first steps of
+    a series have no forecast, and get the median training score.
+    """
+
+    smoothing: int
+    _record = ResidualModel
+
+    @abstractmethod
+    def _fit_forecaster(self, z: HostArray) -> tuple[Forecaster, HostArray | None]:
+        """Return a forecaster of standardised steps, and which steps it has not learnt, if any."""
+
+    def _fit_steps(self, values: HostArray, backend: Backend) -> tuple[ResidualModel, HostArray]:
+        check_count("smoothing", self.smoothing)
+        units = fit_units(values)
+        z = units.of(values)
+        forecaster, is_unseen = self._fit_forecaster(z)
+        errors = forecaster.errors(z, backend, self.n_jobs)
+        is_unseen = None if is_unseen is None else is_unseen[forecaster.context :]
+        model, scores = fit_residuals(units, forecaster, errors, is_unseen)
+        return model, self._smoothed(scores)
+
+    def _score_steps(self, values: HostArray, backend: Backend) -> HostArray:
+        return self._smoothed(super()._score_steps(values, backend))
+
+    def _smoothed(self, scores: HostArray) -> HostArray:
+        window = min(check_count("smoothing", self.smoothing), len(scores))
+        if window == 1:
+            return scores
+        return covering_means(np.sqrt(moving_sums(scores**2, window) / window), window)
