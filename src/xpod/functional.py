@@ -92,7 +92,7 @@ def score(model: Model, X: Any) -> Array:
     for backend in map(holder, arrays_of(model)):
         if backend.is_tracing and not rows.home.is_tracing:
             rows = rows.moved_to(backend)
-    if rows.shape[1] != model.scaling.factor.shape[0] or model.scaling.factor.ndim != 1:
+    if rows.shape[1] != model.scaling.n_features or model.scaling.factor.ndim != 1:
         raise ValueError(
             f"X has {rows.shape[1]} columns, but the model's column scales have the shape "
             f"{model.scaling.factor.shape}."

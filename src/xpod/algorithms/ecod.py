@@ -38,7 +38,8 @@ class ECODModel(NamedTuple):
         xp = holder(X).xp
         left, right = count_tails(X, self.scaling, self.columns)
         total = self.columns.values.shape[1] + self.itself
-        near = xp.maximum(xp.minimum(left, right) + self.itself, 1.0)
+        near = xp.where(left < right, left, right) + self.itself
+        near = xp.where(near < 1, 1.0, near)  # a training row that rounding has moved
         far = xp.where(self.is_symmetric[:, None] > 0, xp.maximum(left, right) + self.itself, total)
         return xp.log((total / near) * (total / far))
 

@@ -41,8 +41,8 @@ class LOFModel(NamedTuple):
 
     def mean_reach(self, distances: Array, found: Array) -> Array:
         """Return the mean reachability distance, whose reciprocal is the local density."""
-        xp = holder(found).xp
-        return xp.sum(xp.maximum(distances, take(self.radii, found)) * self.weights, axis=1)
+        xp, radii = holder(found).xp, take(self.radii, found)
+        return xp.sum(xp.where(distances < radii, radii, distances) * self.weights, axis=1)
 
     def check(self) -> None:
         points = self.reference.check_for(self.scaling.n_features)

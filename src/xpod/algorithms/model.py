@@ -83,6 +83,7 @@ def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
 
 def check_fittable(rows: Rows) -> None:
     """Refuse a table without rows or columns."""
+    rows.count()
     for size, what in zip(rows.shape, ("sample(s)", "feature(s)"), strict=True):
         if size == 0:
             raise ValueError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic
 
 import numpy as np
@@ -10,9 +10,10 @@ import numpy as np
 from xpod._typing import Array, DType, HostArray
 from xpod.algorithms.model import Model, Record, arrays_of, map_arrays
 from xpod.algorithms.scaling import unscaled
-from xpod.backends import HOST, Backend, holder
+from xpod.backends import HOST, Backend, choose_backend, holder
 from xpod.backends.base import FLOAT32, FLOAT64, Stream
 from xpod.backends.rows import Rows
+from xpod.config import Config, config_context, get_config
 from xpod.kernels.scaling import rescale_rows
 
 # From a block's scores to what the caller wants of each row.
@@ -82,14 +83,19 @@ class Scorer:
         """
         finish = finish or _unchanged
         dtype = FLOAT32 if rows.is_float32 else backend.widest_float
+        if backend.is_lazy:
+            work = partial(_score_partition, backend.device, get_config(), n_jobs or 1)
+            return finish(rows.lazily(work, self, self.row_shape, dtype))
         if rows.array is None or backend != rows.home:
+            rows.home.synchronize()
             return self._run_from_host(rows, backend, dtype, finish, n_jobs, advance)
-        if rows.shape[0] == 0:
-            return finish(backend.from_host(np.empty((0, *self.row_shape), dtype)))
-        scores = backend.score_array(self._copies.on(backend, dtype), rows.array, advance)
-        if not backend.is_tracing and backend.xp.any(backend.xp.isnan(scores)):
-            raise rows.not_finite_error()
-        return finish(scores)
+        with backend.active():
+            if rows.shape[0] == 0:
+                return finish(backend.from_host(np.empty((0, *self.row_shape), dtype)))
+            scores = backend.score_array(self._copies.on(backend, dtype), rows.array, advance)
+            if not backend.is_tracing and backend.xp.any(backend.xp.isnan(scores)):
+                raise rows.not_finite_error()
+            return finish(scores)
 
     def _run_from_host(
         self,
@@ -129,6 +135,15 @@ class Scorer:
         model = (self._prescaled_copies if is_prescaled else self._copies).on(backend, dtype)
         backend.score_stream(model, Stream(rows.shape, read, write, dtype, n_jobs))
         return tuple(outputs.values())
+
+
+def _score_partition(
+    backend: str | None, config: Config, n_jobs: int, rows: Rows, scorer: Scorer
+) -> Array:
+    with config_context(**vars(config)):
+        (scores,) = scorer.run(rows, choose_backend(backend, rows.home), None, n_jobs)
+    promised = FLOAT32 if rows.is_float32 else rows.home.widest_float
+    return deliver(scores.astype(promised, copy=False), rows.home)
 
 
 def _unchanged(scores: Array) -> tuple[Array]:

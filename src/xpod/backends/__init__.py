@@ -18,6 +18,7 @@ __all__ = [
     "backend_of",
     "choose_backend",
     "holder",
+    "is_dask",
     "named_backend",
 ]
 
@@ -33,9 +34,16 @@ def backend_of(array: Any) -> Backend | None:
         return _backend_class("jax").holding(array)
     if compat.is_cupy_array(array):
         return _backend_class("cupy").holding(array)
-    if compat.is_array_api_obj(array) and not compat.is_dask_array(array):
+    if compat.is_dask_array(array):
+        return _backend_class("dask").holding(array)
+    if compat.is_array_api_obj(array):
         return Backend.holding(array)
     return None
+
+
+def is_dask(data: Any) -> bool:
+    """Return whether `data` is a Dask array or data frame."""
+    return hasattr(type(data), "__dask_graph__")
 
 
 def holder(array: Any) -> Backend:
@@ -52,11 +60,13 @@ def choose_backend(name: str | None, home: Backend) -> Backend:
     """Return the backend that computes on input held by `home`."""
     if name is None or name == home.name:
         return home
+    if name != "auto" and name not in BACKEND_NAMES:
+        raise ValueError(f"backend must be None, 'auto' or one of {BACKEND_NAMES}, got {name!r}.")
+    if home.is_lazy:
+        return home.on_workers(name)
     if name == "auto":
         gpu = None if home.is_accelerator or home.is_tracing else _working_gpu()
         return home if gpu is None else named_backend(gpu)
-    if name not in BACKEND_NAMES:
-        raise ValueError(f"backend must be None, 'auto' or one of {BACKEND_NAMES}, got {name!r}.")
     if home.is_tracing:
         raise ValueError(f"backend={name!r} cannot run inside a JAX transformation; use None.")
     return named_backend(name)

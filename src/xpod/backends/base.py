@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
@@ -17,6 +18,7 @@ Carry = TypeVar("Carry")
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _FEWEST_ROWS = 128  # in a block, where the budget allows
 _SUMMED = 2**21  # scores at a time
+_ANYWHERE = nullcontext()
 
 
 class Cost(NamedTuple):
@@ -58,6 +60,7 @@ class Backend:
 
     name: ClassVar[str] = "array-api"
     kernels: ClassVar[str | None] = None  # the package of fused forms, under xpod.kernels
+    is_lazy: ClassVar[bool] = False  # whether arrays are recipes that workers compute
 
     @classmethod
     def holding(cls, array: Array) -> Self:
@@ -67,6 +70,17 @@ class Backend:
     def current(cls) -> Self:
         """Return the library on the device where it would put a new array."""
         raise NotImplementedError
+
+    def on_workers(self, name: str | None) -> Self:
+        """Return a lazy backend whose workers compute with the named one."""
+        raise NotImplementedError
+
+    def active(self) -> AbstractContextManager[Any]:
+        """Return a context in which operations on this device's arrays may run."""
+        return _ANYWHERE
+
+    def synchronize(self) -> None:
+        """Wait for the caller's queued work, so that other threads may read its results."""
 
     def devices(self) -> list[str]:
         return [str(device) for device in self.xp.__array_namespace_info__().devices()]
@@ -79,11 +93,6 @@ class Backend:
     def is_tracing(self) -> bool:
         """Whether arrays are placeholders whose values cannot be read."""
         return False
-
-    @property
-    def for_host_rows(self) -> "Backend":
-        """The backend that computes on rows which have been brought to this process."""
-        return self
 
     @property
     def is_fused(self) -> bool:
@@ -165,12 +174,19 @@ class Backend:
         """Return the positions of the `k` smallest values of each row, in stable order."""
         return self.xp.argsort(values, axis=1, stable=True)[:, :k]
 
+    def searchsorted(self, table: Array, values: Array, side: str) -> Array:
+        return self.xp.searchsorted(table, values, side=side)
+
     def erf(self, values: Array) -> Array:
         from scipy.special import erf
 
         return self.from_host(erf(self.to_host(values)))
 
     # One long array of scores
+
+    def keep(self, scores: Array) -> Array:
+        """Return the scores in a form that is cheap to read many times."""
+        return scores
 
     def update(
         self, scores: Array, indices: HostArray, change: Callable[[HostArray], HostArray]
@@ -188,18 +204,14 @@ class Backend:
         ordered = self.sort(scores)
         return self.to_host(self.xp.stack([ordered[rank] for rank in ranks]))
 
-    def moments(self, scores: Array, peak: float) -> tuple[float, float]:
-        """Return the mean and the standard deviation of scores no larger than `peak`."""
-        xp, count = self.xp, scores.shape[0]
+    def extremes(self, scores: Array) -> tuple[float, float]:
+        return float(self.xp.min(scores)), float(self.xp.max(scores))
 
-        def mean(function: Callable[[Array], Array]) -> float:
-            parts = (scores[at : min(at + _SUMMED, count)] for at in range(0, count, _SUMMED))
-            wide = getattr(xp, self.widest_float.name)
-            # Dividing by the peak keeps sums and squares in range.
-            return sum(float(xp.sum(function(xp.astype(p, wide) / peak))) for p in parts) / count
-
-        centre = mean(lambda part: part)
-        return centre * peak, math.sqrt(mean(lambda part: (part - centre) ** 2)) * peak
+    def total(self, term: Callable[[Array], Array], scores: Array) -> float:
+        """Return the sum of `term`, which is plain arithmetic, in the widest float."""
+        xp, count, wide = self.xp, scores.shape[0], getattr(self.xp, self.widest_float.name)
+        parts = (scores[at : min(at + _SUMMED, count)] for at in range(0, count, _SUMMED))
+        return math.fsum(float(xp.sum(term(xp.astype(part, wide)))) for part in parts)
 
     # Loops over the first axis of a model's arrays
 
@@ -275,7 +287,10 @@ class Backend:
 
     def score_stream(self, model: Scores, stream: Stream) -> None:
         """Score rows that are on the host."""
-        raise NotImplementedError
+        n_rows, rows = stream.shape[0], self.block_rows(model, stream.shape[1])
+        for start in range(0, n_rows, rows):
+            block = stream.read(start, min(start + rows, n_rows)).astype(stream.dtype)
+            stream.write(start, self.to_host(model.score(self.from_host(block))).copy())
 
 
 def by_halves(combine: Callable[[Array, Array], Array], values: Array, axis: int) -> Array:

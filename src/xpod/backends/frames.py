@@ -27,10 +27,13 @@ class FrameRows(Rows):
         return self._dtype is np.float32
 
     def block(self, start: int, stop: int) -> HostArray:
-        return self._gather(slice(start, stop))  # type: ignore[no-any-return]
+        return self._joined(slice(start, stop))
 
     def _gather(self, indices: Array) -> Array:
-        return np.array([column[indices] for column in self._columns], self._dtype).T
+        return np.ascontiguousarray(self._joined(indices))  # sums round by the layout
+
+    def _joined(self, rows: Any) -> HostArray:
+        return np.array([column[rows] for column in self._columns], self._dtype).T
 
 
 def _in_fitted_order(names: list[Any], fitted: Sequence[Any] | None) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from xpod._typing import HostArray
-from xpod.backends import HOST, backend_of
+from xpod.backends import HOST, backend_of, is_dask
 from xpod.backends.rows import DeviceRows, Rows, SparseRows
 
 
@@ -18,8 +18,14 @@ def as_rows(X: Any, fitted_names: Sequence[Any] | None = None) -> Rows:
     """
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub":
         return Rows(X)
+    if isinstance(X, Rows):
+        return X
+    if is_dask(X):
+        from xpod.backends.dask_rows import DaskRows
+
+        return DaskRows(X, fitted_names)
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
-        _check_layout(X.shape, is_complex=X.dtype.kind == "c")
+        check_layout(X.shape, is_complex=X.dtype.kind == "c")
         return SparseRows(X.tocsr())
     if hasattr(X, "columns"):
         import narwhals as nw
@@ -32,7 +38,7 @@ def as_rows(X: Any, fitted_names: Sequence[Any] | None = None) -> Rows:
     home = backend_of(X)
     if home is None or home is HOST:
         return Rows(_as_host_numbers(X))
-    _check_layout(X.shape, is_complex=home.xp.isdtype(X.dtype, "complex floating"))
+    check_layout(X.shape, is_complex=home.xp.isdtype(X.dtype, "complex floating"))
     view = home.host_view(X)
     return DeviceRows(X, home) if view is None else Rows(view, home)
 
@@ -42,7 +48,7 @@ def _as_host_numbers(X: Any) -> HostArray:
         array = np.asarray(X)
     except ValueError as error:
         raise ValueError(f"X must have rows of equal length: {error}") from None
-    _check_layout(array.shape, is_complex=array.dtype.kind == "c")
+    check_layout(array.shape, is_complex=array.dtype.kind == "c")
     if array.dtype.kind == "O":
         try:
             array = array.astype(np.float64)
@@ -53,7 +59,8 @@ def _as_host_numbers(X: Any) -> HostArray:
     return np.where(X.mask, np.nan, array) if np.ma.is_masked(X) else array
 
 
-def _check_layout(shape: tuple[int, ...], *, is_complex: bool) -> None:
+def check_layout(shape: tuple[int, ...], *, is_complex: bool) -> None:
+    """Refuse what is not a table of real numbers."""
     if is_complex:
         raise ValueError("Complex data not supported: X must hold real numbers.")
     if len(shape) != 2:

@@ -43,6 +43,7 @@ class JaxBackend(Backend):
     has_x64: bool
 
     name = "jax"
+    kernels = "xla"
 
     @classmethod
     def holding(cls, array: Array) -> Self:
@@ -147,8 +148,8 @@ class JaxBackend(Backend):
         with jax.ensure_compile_time_eval():  # the result is kept
             return jnp.sort(self._whole(scores), stable=False)
 
-    def moments(self, scores: Array, peak: float) -> tuple[float, float]:
-        return super().moments(self._whole(scores), peak)
+    def total(self, term: Callable[[Array], Array], scores: Array) -> float:
+        return super().total(term, self._whole(scores))
 
     def _whole(self, scores: Array) -> Array:
         """Return scores on one device."""

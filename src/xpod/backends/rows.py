@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from xpod._typing import Array, HostArray
+from xpod._typing import Array, DType, HostArray
 from xpod.backends import HOST, Backend, holder
 from xpod.backends.base import FLOAT64
 from xpod.config import get_config
 
 RAW_TABLE_ADVICE = "AnomalyDetector takes tables with text, dates and missing values."
+BLOCKS_IN_A_RUN = 16
 
 
 class Rows:
@@ -30,6 +31,8 @@ class Rows:
     workplace: Backend = HOST
     array: Array | None = None
     column_names: list[Any] | None = None
+    # For errors, where these rows are part of a larger table.
+    first_row, whereabouts = 0, ""
 
     def __init__(self, data: Any, home: Backend = HOST) -> None:
         self._data, self.home = data, home
@@ -47,9 +50,6 @@ class Rows:
         # Not numpy.take, which first copies an array that is not C-contiguous.
         return self._data[indices]
 
-    def expect(self, indices: HostArray) -> None:
-        """Hear that these rows will be taken, where one pass over the data costs much."""
-
     def take(self, indices: Array) -> Array:
         """Return the rows at `indices`, of any shape, with the columns as a last axis."""
         xp = self.workplace.xp
@@ -62,21 +62,13 @@ class Rows:
         return self._checked(_ends(np.concat(ends)))
 
     def sum_blocks(self, summarise: Callable[[Array], Array], size: int) -> HostArray:
-        """Add up, in order, a float64 summary of each block of `size` rows."""
-        blocks = (
-            self._wide_block(start, min(start + size, self.shape[0]))
-            for start in range(0, self.shape[0], size)
-        )
-        total = sum(map(summarise, blocks))
-        return holder(total).to_host(total)
+        """Add up a float64 summary of each block of `size` rows, in a fixed order."""
+        starts = range(0, self.shape[0], size * BLOCKS_IN_A_RUN)
+        return sum(sum_run(self, summarise, size, start) for start in starts)  # type: ignore[return-value]
 
     def _wide_block(self, start: int, stop: int) -> Array:
         """Return consecutive rows where float64 arithmetic can be done on them."""
         return np.ascontiguousarray(self.block(start, stop))  # BLAS rounds by the layout
-
-    def aligned(self, scores: HostArray) -> Array:
-        """Return one host value for each row, divided up as the rows are."""
-        return scores
 
     def moved_to(self, backend: Backend) -> "Rows":
         """Return all the rows as one array of `backend`."""
@@ -106,10 +98,29 @@ class Rows:
                 name = column if self.column_names is None else repr(self.column_names[column])
                 what = "NaN" if np.isnan(block[row, column]) else "infinity"
                 return ValueError(
-                    f"X contains {what} at row {start + row}, column {name}. "
+                    f"X contains {what} at row {self.first_row + start + row}"
+                    f"{self.whereabouts}, column {name}. "
                     f"Detectors need finite numbers. {RAW_TABLE_ADVICE}"
                 )
         return ValueError("X or the model holds values too large to compute with.")
+
+    # These matter only for rows in partitions.
+
+    def count(self) -> None:
+        """Make sure that the number of rows is known."""
+
+    def expect(self, indices: HostArray) -> None:
+        """Hear that these rows will be taken, so that one pass can fetch them all."""
+
+    def aligned(self, scores: HostArray) -> Array:
+        """Return one host value for each row, divided up as the rows are."""
+        return scores
+
+    def lazily(
+        self, work: Callable[..., Array], value: Any, row_shape: tuple[int, ...], dtype: DType
+    ) -> Array:
+        """Return the array whose blocks will be ``work(a partition's rows, value)``."""
+        raise NotImplementedError
 
 
 class SparseRows(Rows):
@@ -146,10 +157,19 @@ class DeviceRows(Rows):
         return self._to_workplace(self.home.take(self._data, self.home.hold(indices)))
 
     def column_range(self) -> Array:
-        return self._checked(self._to_workplace(_ends(self._data)))
+        with self.home.active():
+            return self._checked(self._to_workplace(_ends(self._data)))
 
     def _to_workplace(self, values: Array) -> Array:
         return values if self.workplace == self.home else self.home.to_host(values)
+
+
+def sum_run(rows: Rows, summarise: Callable[[Array], Array], size: int, start: int) -> HostArray:
+    """Add up the summaries of one run of blocks: the share of `Rows.sum_blocks` for a worker."""
+    end = min(start + size * BLOCKS_IN_A_RUN, rows.shape[0])
+    blocks = (rows._wide_block(at, min(at + size, end)) for at in range(start, end, size))
+    total = sum(map(summarise, blocks))
+    return holder(total).to_host(total)
 
 
 def _ends(values: Array) -> Array:

@@ -16,7 +16,7 @@ from xpod.algorithms.explanation import (
 )
 from xpod.algorithms.model import KnownScores, LeftOut, Model, Run, check_fittable
 from xpod.algorithms.scorer import Finish, Scorer, deliver, progress
-from xpod.backends import Backend, choose_backend, holder
+from xpod.backends import HOST, Backend, choose_backend, holder
 from xpod.backends.inputs import as_rows
 from xpod.backends.rows import Rows
 from xpod.backends.threads import check_n_jobs
@@ -110,7 +110,8 @@ class TableDetector(Detector):
         rows.expect(overview)
 
         def run(model: Model, sample: HostArray) -> HostArray:
-            return self._run(Scorer(model), Rows(sample), backend.for_host_rows, None)[0]  # type: ignore[no-any-return]
+            here = HOST if backend.is_lazy else backend
+            return self._run(Scorer(model), Rows(sample), here, None)[0]  # type: ignore[no-any-return]
 
         with np.errstate(all="ignore"):
             model, left_out = self._fit_model(rows, run)
@@ -155,7 +156,7 @@ class TableDetector(Detector):
     def _run(
         self, scorer: Scorer, rows: Rows, backend: Backend, finish: Finish | None
     ) -> tuple[Array, ...]:
-        if not self.verbose or backend.is_tracing:
+        if not self.verbose or backend.is_tracing or backend.is_lazy:
             return scorer.run(rows, backend, finish, self.n_jobs)
         with progress(rows.shape[0], type(self).__name__) as advance:
             return scorer.run(rows, backend, finish, self.n_jobs, advance)

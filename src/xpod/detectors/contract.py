@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import ClassifierTags
 
 from xpod._typing import Array
 from xpod.algorithms.scorer import Finish
@@ -72,16 +73,23 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
         """
         check_contamination(self.contamination)
         classes = 2 if y is None else _count_classes(y)
-        self._adopt_scores(self._fit_scores(X))
+        with holder(X).active():
+            scores = self._fit_scores(X)
+            self._adopt_scores(holder(scores).keep(scores))
+            threshold, labels = fit_threshold(self._training, self.contamination)
         self._classes = classes
-        self._adopt_threshold(*fit_threshold(self._training, self.contamination))
+        if holder(labels).is_lazy:  # what was kept would be lost with its cluster
+            self.decision_scores_ = self._training.scores = scores
+            labels = threshold.labels(scores)
+        self._adopt_threshold(threshold, labels)
         return self
 
     def set_contamination(self, contamination: Any) -> Self:
         """Move `threshold_` and `labels_` to a new contamination, without a refit."""
         self._check_fitted()
         check_contamination(contamination)
-        self._adopt_threshold(*fit_threshold(self._training, contamination))
+        with holder(self.decision_scores_).active():
+            self._adopt_threshold(*fit_threshold(self._training, contamination))
         self.contamination = contamination
         return self
 
@@ -104,7 +112,8 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
     @threshold_.setter
     def threshold_(self, value: float) -> None:
         threshold = Threshold(self._training, float(value), self._threshold.share)
-        self._adopt_threshold(threshold, threshold.labels(self.decision_scores_))
+        with holder(self.decision_scores_).active():
+            self._adopt_threshold(threshold, threshold.labels(self.decision_scores_))
 
     def decision_function(self, X: Any) -> Array:
         """Return one score for each row, taken as new data."""
@@ -228,7 +237,8 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
         if self._fitted_threshold().is_blockwise:
             results = self._score(X, finish)
         else:
-            results = finish(self._score(X, None)[0])
+            with holder(X).active():
+                results = finish(self._score(X, None)[0])
         return results if len(results) > 1 else results[0]
 
     def _fitted_threshold(self) -> Threshold:
@@ -245,6 +255,7 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.estimator_type = "outlier_detector"
+        tags.classifier_tags = ClassifierTags()  # scikit-learn reads it wherever predict_proba is
         return tags
 
     def _saved_state(self) -> dict[str, Any]:

@@ -59,7 +59,8 @@ class Threshold:
     def _by_rank(self, table: HostArray, scores: Array) -> Array:
         backend = holder(scores)
         entry = self.training.count_below(scores, or_equal=True) - self._outlier_chances[0]
-        return backend.take(backend.from_host(table), backend.xp.clip(entry, 0, len(table) - 1))
+        entry = backend.xp.minimum(backend.xp.maximum(entry, 0), len(table) - 1)
+        return backend.take(backend.from_host(table), entry)
 
     def confidence(self, scores: Array, labels: Array) -> Array:
         """Return the chance that each label would stand under a redrawn training set."""

@@ -16,12 +16,14 @@ class TrainingScores:
 
     def __init__(self, scores: Array) -> None:
         backend = holder(scores)
-        xp = backend.xp
         self.scores, self.count = scores, int(scores.shape[0])
-        self.low, self.high = float(xp.min(scores)), float(xp.max(scores))
+        self.low, self.high = backend.extremes(scores)
         self.mean, self.deviation = self.low, 0.0
         if self.high > self.low:
-            self.mean, self.deviation = backend.moments(scores, max(self.high, -self.low))
+            peak = max(self.high, -self.low)  # dividing by it keeps sums and squares in range
+            centre = backend.total(lambda part: part / peak, scores) / self.count
+            variance = backend.total(lambda part: (part / peak - centre) ** 2, scores) / self.count
+            self.mean, self.deviation = centre * peak, math.sqrt(variance) * peak
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (holder(self.scores).to_host(self.scores),)
@@ -39,9 +41,10 @@ class TrainingScores:
 
     def evenly_ranked(self, most: int) -> HostArray:
         """Return up to `most` scores, from the lowest to the highest."""
-        backend = holder(self.scores)
+        ordered = holder(self.scores).sort(self.scores)
+        backend = holder(ordered)
         ranks = np.linspace(0, self.count - 1, min(most, self.count)).round().astype(np.int64)
-        return backend.to_host(backend.take(backend.sort(self.scores), backend.from_host(ranks)))
+        return backend.to_host(backend.take(ordered, backend.from_host(ranks)))
 
     @cached_property
     def _sorted(self) -> Copies[Array]:
@@ -51,7 +54,7 @@ class TrainingScores:
         """Return how many training scores lie below each of `scores`."""
         backend = holder(scores)
         table = self._sorted.on(backend, backend.float_of(scores))
-        return backend.xp.searchsorted(table, scores, side="right" if or_equal else "left")
+        return backend.searchsorted(table, scores, "right" if or_equal else "left")
 
     def p_values(self, scores: Array) -> Array:
         """Return ``(1 + training scores at least as high) / (1 + training scores)``."""
@@ -64,7 +67,7 @@ class TrainingScores:
     def linear(self, scores: Array) -> Array:
         """Return the scores scaled by the training range, and clipped to it."""
         xp = holder(scores).xp
-        return xp.clip((scores - self.low) / (self.high - self.low or 1.0), 0.0, 1.0)
+        return xp.minimum(xp.maximum((scores - self.low) / (self.high - self.low or 1.0), 0.0), 1.0)
 
     def unify(self, scores: Array) -> Array:
         """Return the Gaussian scaling of Kriegel, Kröger, Schubert and Zimek (2011)."""

@@ -52,7 +52,8 @@ def squared_distances(points: Array, by_column: Array) -> Array:
 def finite(values: Array) -> Array:
     """Return values that may have overflowed, held to the largest float. NaN stays."""
     xp = holder(values).xp
-    return xp.minimum(values, float(xp.finfo(values.dtype).max))
+    largest = float(xp.finfo(values.dtype).max)
+    return xp.where(values > largest, largest, values)  # XLA's minimum may drop a NaN
 
 
 def root(squares: Array) -> Array:

@@ -1,6 +1,6 @@
 """Choose between a primitive's Array API form and a fused one."""
 
-import importlib
+import importlib.util
 import weakref
 from collections.abc import Callable
 from functools import cache, wraps
@@ -24,8 +24,10 @@ def primitive(portable: Callable[Parameters, Result]) -> Callable[Parameters, Re
 
     @cache
     def fused(package: str) -> Callable[Parameters, Result]:
-        forms = importlib.import_module(f"xpod.kernels.{package}.{module}")
-        return getattr(forms, portable.__name__)  # type: ignore[no-any-return]
+        name = f"xpod.kernels.{package}.{module}"
+        if importlib.util.find_spec(name) is None:
+            return portable
+        return getattr(importlib.import_module(name), portable.__name__)  # type: ignore[no-any-return]
 
     @wraps(portable)
     def dispatch(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:

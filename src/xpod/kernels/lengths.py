@@ -20,7 +20,7 @@ class Axes(NamedTuple):
     @property
     def cost(self) -> Cost:
         axes, columns = self.directions.shape[-2:]
-        return Cost(axes * (columns + 2), 1, axes, gathers=False)
+        return Cost(axes * (columns + 2), 1, axes, gathers=False, held=axes + columns)
 
     def check_for(self, n_features: int) -> None:
         check_floats("directions", self.directions, None, n_features)

@@ -25,7 +25,7 @@ PERMUTED_BYTES = {64: 1024, 32: 256, 16: 0}[REGISTER_BYTES]
 
 @operation
 def _permute(_: Any, table: Any, start: Any, indices: Any) -> Any:
-    """Return ``table[start + i % (2 * lanes)]`` for each lane of a register's worth of `indices`."""
+    """Return ``table[start + i % (2 * lanes)]`` for each lane of one register of `indices`."""
     vector = Vector(table.dtype, indices.count)
 
     def emit(code: Code) -> Any:

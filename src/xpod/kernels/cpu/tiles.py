@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from xpod._typing import HostArray
+from xpod.kernels import steps
 from xpod.kernels.cpu.compiling import inlined, padded, readable
 from xpod.kernels.cpu.vectors import gather, lane_numbers, lanes, registers, store
 from xpod.kernels.fusion import once_per_record
 from xpod.kernels.scaling import Scaling, value_limit
 
 _TILE_BYTES = 2**18
+rescaled = inlined(steps.rescaled)
 
 
 @once_per_record
@@ -25,12 +27,6 @@ def run(X: HostArray, scaling: Scaling, kernel: Any, *model: Any) -> HostArray:
     scores = np.empty(X.shape[0], units.dtype)
     kernel(readable(X, units.dtype), units, *model, scores)
     return scores
-
-
-@inlined
-def rescaled(x: Any, center: Any, residual: Any, factor: Any, limit: Any) -> Any:
-    """Scale a value or a vector as `kernels.scaling.rescale` does."""
-    return min(max((x - center - residual) * factor, -limit), limit)
 
 
 @inlined

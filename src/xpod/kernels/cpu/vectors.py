@@ -220,7 +220,7 @@ def sqrt(_: Any, vector: Any) -> Any:
 
 @operation
 def within(_: Any, vector: Any, end: Any) -> Any:
-    """Return ``0.0 <= vector < end`` in one comparison: as bits, negative floats are the largest."""
+    """Return ``0.0 <= vector < end`` in one comparison: as bits, negatives are the largest."""
 
     def emit(code: Code) -> Any:
         bits = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.count)

@@ -1,0 +1,114 @@
+"""Every backend and kernel against the portable code in float64."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+import xpod
+from tests.backends import assert_parity
+from tests.detectors.variants import VARIANTS
+from xpod.algorithms import rshash
+from xpod.kernels.cpu import neighbours as cpu_neighbours
+from xpod.kernels.neighbours import Reference, neighbours
+from xpod.kernels.scaling import Scaling
+
+EIF = xpod.ExtendedIsolationForestDetector
+ties_are_expected = pytest.mark.filterwarnings("ignore:.*rows were flagged")
+
+
+def portable_scores(detector, X):
+    with xpod.config_context(fused=False):
+        return detector.decision_function(np.asarray(X, np.float64))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", VARIANTS)
+def test_fit_and_score(xp, name, dtype, rng):
+    X, new = (rng.normal(size=(2, 1000, 6)) * [1, 2, 3, 1, 5, 1] + 10).astype(np.float32)
+    with xpod.config_context(fused=False):
+        expected = VARIANTS[name]().fit(X.astype(np.float64))
+    detector = VARIANTS[name]().fit(xp(X.astype(dtype)))
+    xp.assert_close(detector.decision_scores_, expected.decision_scores_)
+    assert xp.host(detector.labels_).sum() == 100
+    scores = detector.decision_function(xp(new.astype(dtype)))
+    assert xp.host(scores).dtype == (dtype if xp.has_float64 else np.float32)
+    xp.assert_close(scores, portable_scores(expected, new))
+
+
+@ties_are_expected
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@given(
+    width=st.sampled_from([1, 2, 5, 12, 13, 16, 17, 32, 37, 64, 130]),
+    size=st.sampled_from([1, 2, 3, 30, 256, 1100]),
+    trees=st.integers(1, 19),
+    terms=st.sampled_from([1, 2, 3, 9, 999]),
+)
+def test_tree_kernels_on_any_shape(dtype, width, size, trees, terms):
+    X = np.random.default_rng(width).normal(size=(1100, width)).astype(dtype)
+    detector = EIF(trees, size, min(terms, width) - 1, random_state=0).fit(X)
+    scores, expected = detector.decision_scores_, portable_scores(detector, X)
+    assert np.isclose(scores, expected, rtol=1e-5 if dtype is np.float32 else 1e-9).mean() >= 0.999
+    for rows in 1, 5, 23:
+        assert_array_equal(detector.decision_function(X[:rows]), scores[:rows])
+
+
+@ties_are_expected
+@pytest.mark.parametrize("name", ["rshash", "lesinn", "knn", "lof", "ecod", "pca", "mahalanobis"])
+@given(
+    n_rows=st.sampled_from([1, 2, 3, 17, 64, 65, 200]),
+    width=st.sampled_from([1, 2, 3, 17, 37]),
+    is_discrete=st.booleans(),
+)
+def test_other_kernels_on_any_shape(name, n_rows, width, is_discrete):
+    X = np.random.default_rng(n_rows).normal(size=(n_rows + 70, width)) * 2
+    X = X.round() if is_discrete else X
+    detector = VARIANTS[name]().fit(X[:n_rows])
+    assert np.isfinite(detector.decision_scores_).all()
+    assert_parity(detector.decision_function(X), portable_scores(detector, X))
+
+
+@pytest.mark.parametrize("key_bits", [30, 12])
+def test_rshash_without_a_table(xp, key_bits, rng, monkeypatch):
+    X = rng.normal(size=(1000, 12)).astype(np.float32)
+    expected = xpod.RSHashDetector(20, random_state=0).fit(X.astype(np.float64))
+    monkeypatch.setattr(rshash, "_LARGEST_TABLE", 0)
+    detector = xpod.RSHashDetector(20, random_state=0).fit(xp(X))
+    xp.assert_close(detector.decision_scores_, expected.decision_scores_)
+    monkeypatch.setattr(rshash, "_KEY_BITS", key_bits)
+    assert detector.fit(xp(X)).model_.grids.table is None
+    xp.assert_close(detector.decision_function(xp(X)), portable_scores(detector, X))
+
+
+@pytest.mark.parametrize(("width", "search"), [(2, "_walk"), (24, "_scan")])
+@pytest.mark.parametrize("kind", ["smooth", "ties", "finer than float32", "tiny", "huge"])
+def test_neighbours_are_exact(kind, width, search, rng):
+    points = rng.normal(size=(4300, width))
+    points = {
+        "smooth": points,
+        "ties": (points * 9).round(),
+        "finer than float32": np.where(np.arange(4300)[:, None] % 20, points, 1 + points * 1e-9),
+        "tiny": np.where(np.arange(4300)[:, None] % 20, points, points * 1e-30),
+        "huge": np.where(np.arange(4300)[:, None] % 200, points, points * 1e60),
+    }[kind]
+    rows, reference = points[:3000:10], Reference(points[100:])
+    arguments = rows, Scaling(np.zeros(width), np.zeros(width), np.ones(width)), reference, 7
+    distances, found = neighbours(*arguments)
+    assert cpu_neighbours._arrange(reference)[0] is getattr(cpu_neighbours, search)
+    with xpod.config_context(fused=False):
+        expected = neighbours(*arguments)
+    np.testing.assert_allclose(distances, expected[0], rtol=1e-13)
+    if kind != "huge":  # from so far, all points are equally near but for rounding
+        assert_array_equal(found, expected[1])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", VARIANTS)
+def test_fused_scores_depend_on_no_batch_or_thread(name, dtype, rng):
+    X = rng.normal(size=(20_001, 19)).astype(dtype)
+    detector = VARIANTS[name]().fit(X[:500])
+    scores, order = detector.decision_function(X), rng.permutation(len(X))
+    with xpod.config_context(working_memory=0.05):
+        assert_array_equal(detector.set_params(n_jobs=3).decision_function(X[order]), scores[order])
+    assert_array_equal([detector.decision_function(x[None])[0] for x in X[:9]], scores[:9])

@@ -1,0 +1,16 @@
+"""Every registered detector, and the settings that take other code paths."""
+
+from functools import partial
+
+import xpod
+from xpod.registry import DETECTORS
+
+REGISTERED = {name: partial(detector, random_state=0) for name, detector in DETECTORS.items()}
+VARIANTS = {
+    **REGISTERED,
+    "eif-sparse": partial(xpod.ExtendedIsolationForestDetector, 30, 64, 1, random_state=0),
+    "knn-sampled": partial(
+        xpod.KNNDetector, 4, "median", random_state=0, max_samples=150, standardize=True
+    ),
+    "mahalanobis": partial(xpod.PCADetector, method="mahalanobis"),
+}

@@ -1,0 +1,193 @@
+import errno
+import json
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+from numpy.testing import assert_allclose, assert_array_equal
+
+import xpod
+from tests.detectors.variants import VARIANTS
+from xpod import saving
+from xpod.registry import DETECTORS
+
+RELEASED = Path(__file__).parent / "format_1"
+
+
+@pytest.fixture
+def X(rng):
+    return rng.normal(size=(200, 3)) + np.array([0, 1e6, 0])
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.xpod"
+
+
+def rewrite(path, change):
+    """Alter a file and give it a matching checksum, as a faulty writer would."""
+    with safetensors.safe_open(path, framework="np") as file:
+        metadata = file.metadata()
+    arrays = safetensors.numpy.load_file(path)
+    change(metadata, arrays)
+    metadata["sha256"] = saving._digest(metadata["content"], arrays)
+    path.write_bytes(safetensors.numpy.save(arrays, metadata))
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_model_from_any_backend_opens_whole(xp, name, rng, path):
+    X = rng.normal(size=(200, 3))
+    detector = VARIANTS[name]().fit(xp(X))
+    xpod.save(detector, path)
+    loaded = xpod.load(path)
+    assert type(loaded) is type(detector)
+    assert loaded.get_params() == detector.get_params()
+    assert loaded.threshold_ == detector.threshold_
+    assert_array_equal(loaded.decision_scores_, xp.host(detector.decision_scores_))
+    assert_array_equal(loaded.labels_, xp.host(detector.labels_))
+    for method in "decision_function", "p_values", "explain":
+        assert_array_equal(getattr(loaded, method)(X), getattr(detector, method)(X))
+
+
+def test_names_seeds_and_a_set_threshold_are_kept_but_not_the_backend(X, path):
+    frame = pd.DataFrame(X, columns=["a", "é\n", "c"])
+    detector = xpod.LeSiNNDetector(random_state=np.random.default_rng(1), backend="jax").fit(frame)
+    detector.threshold_ = 1.25
+    xpod.save(detector, path)
+    loaded = xpod.load(path)
+    assert (loaded.backend, loaded.threshold_) == (None, 1.25)
+    assert loaded.feature_names_in_.tolist() == list(frame)
+    assert loaded.random_state.random() == detector.random_state.random()
+
+
+def test_unfitted_estimators_and_bare_records(X, path):
+    xpod.save(xpod.KNNDetector(np.int64(7), random_state=np.random.RandomState(0)), path)
+    assert xpod.load(path).n_neighbors == 7
+    model = xpod.functional.fit_rshash(X, seed=0)
+    xpod.save(model, path)
+    assert_array_equal(xpod.functional.score(xpod.load(path), X), xpod.functional.score(model, X))
+
+
+@pytest.mark.parametrize("name", [*DETECTORS, "mahalanobis"])
+def test_files_of_format_1_still_open(xp, name):
+    expected = json.loads((RELEASED / "expected.json").read_text())
+    detector = xpod.load(RELEASED / f"{name}.xpod")
+    xp.assert_close(detector.decision_function(xp(expected["rows"])), expected[name]["scores"])
+    assert_allclose(detector.explain(expected["rows"]), expected[name]["explained"], atol=1e-9)
+    assert detector.threshold_ == expected[name]["threshold"]
+    assert detector.feature_names_in_.tolist() == ["a", "b", "c"]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_what_cannot_be_saved_is_refused(X, path):
+    from pythresh.thresholds.iqr import IQR
+
+    with pytest.raises(TypeError, match="own models"):
+        xpod.save({"a": 1}, path)
+    with pytest.raises(TypeError, match="PyThresh"):
+        xpod.save(xpod.PCADetector(contamination=IQR()).fit(X), path)
+    assert not list(path.parent.iterdir())
+
+
+def test_a_full_disk_leaves_the_old_file(X, path, monkeypatch):
+    xpod.save(xpod.PCADetector().fit(X), path)
+    old = path.read_bytes()
+
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"No space.*model\.xpod"):
+        xpod.save(xpod.KNNDetector().fit(X), path)
+    assert path.read_bytes() == old
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_process_ended_while_saving_leaves_the_old_file(X, path):
+    xpod.save(xpod.PCADetector().fit(X), path)
+    old = path.read_bytes()
+    code = "import os, sys, xpod; os.fsync = os._exit; xpod.save(xpod.KNNDetector(), sys.argv[1])"
+    assert subprocess.run([sys.executable, "-c", code, path], check=False).returncode > 1
+    assert path.read_bytes() == old
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links and modes")
+def test_replacing_keeps_links_and_permissions(path):
+    path.touch(0o600)
+    link = path.with_name("link")
+    link.symlink_to(path)
+    xpod.save(xpod.KNNDetector(), link)
+    assert link.is_symlink()
+    assert path.stat().st_mode & 0o777 == 0o600
+    with pytest.raises(OSError, match="folder"):
+        xpod.save(xpod.KNNDetector(), path.parent)
+    with pytest.raises(FileNotFoundError, match="absent"):
+        xpod.save(xpod.KNNDetector(), path.parent / "absent" / "model")
+
+
+def test_foreign_and_newer_files(X, path):
+    for content in b"", pickle.dumps(xpod.KNNDetector()), safetensors.numpy.save({"w": X}):
+        path.write_bytes(content)
+        with pytest.raises(xpod.ModelFileError, match="not an xpod model"):
+            xpod.load(path)
+    xpod.save(xpod.KNNDetector(), path)
+    rewrite(path, lambda metadata, _: metadata.update(content='{"os.system": {}}'))
+    with pytest.raises(xpod.ModelFileError, match=r"'os\.system' is unknown"):
+        xpod.load(path)
+    rewrite(path, lambda metadata, _: metadata.update(xpod_format="2"))
+    with pytest.raises(xpod.ModelFileError, match=r"version 2.*newer release"):
+        xpod.load(path)
+
+
+def test_any_cut_or_flipped_byte_is_noticed(rng, path):
+    whole = (RELEASED / "eif.xpod").read_bytes()
+    for at in [*range(8), *rng.integers(len(whole), size=300)]:
+        flipped = whole[:at] + bytes([whole[at] ^ 1 << rng.integers(8)]) + whole[at + 1 :]
+        for damaged in whole[:at], flipped:
+            path.write_bytes(damaged)
+            with pytest.raises(xpod.ModelFileError):
+                xpod.load(path)
+
+
+CORRUPTIONS = [
+    lambda a: a[..., :-1] if a.ndim else a[None],
+    lambda a: a[:-1] if a.ndim else a[None],
+    lambda a: a.reshape(-1)[:0],
+    lambda a: a + 2**30,
+    lambda a: a * 0 - 7,
+    lambda a: a * 0,
+    lambda a: a.astype(np.int32 if a.dtype.kind == "f" else np.float64),
+    lambda a: a.astype(np.float32),
+    lambda a: a * np.nan,
+]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", [*DETECTORS, "mahalanobis"])
+def test_inconsistent_arrays_never_reach_a_kernel(name, rng, path):
+    whole, rows = (RELEASED / f"{name}.xpod").read_bytes(), rng.normal(size=(70, 3))
+    refused = 0
+    for key in safetensors.numpy.load(whole):
+        for corrupt in CORRUPTIONS:
+
+            def change(_, arrays, key=key, corrupt=corrupt):
+                arrays[key] = np.array(corrupt(arrays[key]))
+
+            path.write_bytes(whole)
+            rewrite(path, change)
+            try:
+                model = xpod.load(path).model_
+            except xpod.ModelFileError:
+                refused += 1
+                continue
+            # What passes is a model of other numbers, on which both forms still agree.
+            fused = xpod.functional.score(model, rows)
+            with xpod.config_context(fused=False):
+                assert fused.shape == xpod.functional.score(model, rows).shape
+    assert refused >= 4 * len(safetensors.numpy.load(whole))
