@@ -13,5 +13,5 @@ def parsed(path, *flags):
     return parser.parse_args([str(path), *flags])
 
 
-def load(path, *flags, **more):
-    return loading.load(parsed(path, *flags), lambda stage, done: None, **more)
+def load(path, *flags):
+    return loading.load(parsed(path, *flags), lambda stage, done: None)

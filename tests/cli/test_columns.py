@@ -14,10 +14,10 @@ from xpod.cli.tables.spellings import DATE, INSTANT, NUMBER
 def column(write):
     """The values of cells in a file's second column."""
 
-    def read(cells, *flags, separator=";", **more):
+    def read(cells, *flags, separator=";"):
         lines = [f'{i}{separator}"{cell}"' for i, cell in enumerate(cells)]
         path = write("\n".join([f"n{separator}x", *lines]))
-        return load(path, "--header-line", "1", *flags, **more).values["x"].to_list()
+        return load(path, "--header-line", "1", *flags).values["x"].to_list()
 
     return read
 
@@ -73,9 +73,9 @@ def test_dates_of_mixed_precision(column):
     ]
 
 
-def test_a_series_counts_offsets(column):
+def test_a_series_counts_offsets():
     cells = ["2024-10-27T02:30+02:00", "2024-10-27T02:15+01:00", "2024-10-27T00:00-0330"]
-    hours = [f"{value:%H:%M}" for value in column(cells, date=INSTANT)]
+    hours = [f"{value:%H:%M}" for value in INSTANT.read(pl.Series(cells), "dmy")]
     assert hours == ["00:30", "01:15", "03:30"]
 
 

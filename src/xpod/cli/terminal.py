@@ -42,8 +42,23 @@ def show(*paragraphs: str) -> None:
 
 
 def show_json(content: Any) -> None:
-    """Print strict JSON, in ASCII."""
-    print(json.dumps(content, indent=2, allow_nan=False))
+    """Print strict JSON, in ASCII. It has no infinity, so that becomes text."""
+    print(json.dumps(json.loads(json.dumps(content), parse_constant=str), indent=2))
+
+
+@contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """Yield a list that receives the text of each warning as it is shown."""
+    notices: list[str] = []
+    show_warning = warnings.showwarning
+
+    def note(message: Warning | str, *details: Any, **more: Any) -> None:
+        notices.append(str(message))
+        show_warning(message, *details, **more)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = note  # type: ignore[assignment]
+        yield notices
 
 
 @contextmanager

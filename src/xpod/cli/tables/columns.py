@@ -54,12 +54,18 @@ class Typist:
         self, source: Source, given: Mapping[str, str | None], gaps: Sequence[str]
     ) -> None:
         self._source, self._given = source, given
-        self._gaps = [*GAPS, *folded(pl.Series(gaps, dtype=pl.String))]
-        sentinels = NUMBER.read(pl.Series(gaps, dtype=pl.String), given.get("decimal") or ".")
-        self._sentinels = sentinels.drop_nulls().to_list()  # such as -999
+        self.further_gaps: list[str] = []
+        self.add_gaps(gaps)
         self.columns: dict[str, Column | None] = {}  # None: text, or typed by the file
-        self.fallbacks: dict[str, str] = {}  # the spelling of a column that does not show its own
+        self.fallbacks: dict[str, str | None] = {}  # for a column that does not show its spelling
         self.labels: dict[str, list[str]] = {}  # the categories that a model knows
+
+    def add_gaps(self, words: Sequence[str]) -> None:
+        """Take these words, or numbers such as -999, for missing values too."""
+        self.further_gaps += words
+        further = pl.Series(self.further_gaps, dtype=pl.String)
+        self._gaps = [*GAPS, *folded(further)]
+        self._sentinels = NUMBER.read(further, self._given["decimal"] or ".").drop_nulls().to_list()
 
     def expect(self, name: str, kind: Kind | None) -> None:
         """Use a column, as this kind of value or else as it is."""
@@ -160,9 +166,9 @@ class Typist:
         return values.set(values.cast(pl.Float64).is_in(self._sentinels).fill_null(False), None)
 
     def _bad_cell(self, batch: Batch, name: str, kind: Kind, row: int) -> str:
-        as_text = "" if self.labels else ", or give the column to --text or --exclude"
+        as_text = "" if self.labels else ", or the column to --exclude"
         return (
-            f"{self._source.path}, {self._source.place} {batch.places[row]:,}, column {name!r}: "
+            f"{self._source.locate(batch, row, name)}: "
             f"{quoted(batch.cells[row, name])} is not {kind.noun} like the others. "
             f"Correct it, or give it to --missing{as_text}."
         )

@@ -12,9 +12,10 @@ from xpod.cli.tables.columns import Typist
 from xpod.cli.tables.delimited import DelimitedSource
 from xpod.cli.tables.output import Scored, write_rows
 from xpod.cli.tables.source import Batch, Source
-from xpod.cli.tables.spellings import DATE, NUMBER, Kind
+from xpod.cli.tables.spellings import DATE, NUMBER
 from xpod.cli.terminal import Advance
 
+EXCLUDED = "in --exclude"
 _OTHER_FORMATS = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods", ".numbers"], "a spreadsheet"),
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], "JSON"),
@@ -64,15 +65,10 @@ def open_table(arguments: argparse.Namespace) -> tuple[Source, Typist]:
     return source, Typist(source, given, arguments.missing)
 
 
-def load(
-    arguments: argparse.Namespace, advance: Advance, date: Kind = DATE, time: str | None = None
-) -> Loaded:
-    """Read the chosen columns of the whole file. The column `time` is always among them."""
+def read_cells(arguments: argparse.Namespace, advance: Advance) -> Loaded:
+    """Read the whole file, but no values yet."""
     source, typist = open_table(arguments)
     left_out = _not_chosen(source, arguments)
-    if time is not None:
-        left_out.pop(source.require(time, "--time"), None)
-    texts = named(source, getattr(arguments, "text", []), "--text")
     if len(left_out) == len(source.names):
         raise ValueError(f"No column of {source.path} is left to use.")
     batches = []
@@ -83,10 +79,17 @@ def load(
     rows = Batch(pl.concat(cells), pl.concat(places), 1.0)
     if rows.cells.is_empty():
         raise ValueError(f"{source.path} has no rows of data.")
+    return Loaded(source, typist, rows, pl.DataFrame(), left_out)
+
+
+def load(arguments: argparse.Namespace, advance: Advance) -> Loaded:
+    """Read the whole file, and the values of its chosen columns."""
+    source, typist, rows, _, left_out = loaded = read_cells(arguments, advance)
+    texts = named(source, arguments.text, "--text")
     for column in rows.cells:
         if column.name not in left_out:
-            typist.expect(column.name, None if column.name in texts else typist.guess(column, date))
-    return Loaded(source, typist, rows, typist.convert(rows), left_out)
+            typist.expect(column.name, None if column.name in texts else typist.guess(column))
+    return loaded._replace(values=typist.convert(rows))
 
 
 def named(source: Source, lists: Sequence[str], option: str) -> list[str]:
@@ -103,4 +106,4 @@ def _not_chosen(source: Source, arguments: argparse.Namespace) -> dict[str, str]
         results = ["anomaly_score", "is_anomaly"]
         results += ["reason"] * (set(results) <= set(source.names))
         left_out = {name: "named like a result" for name in source.names if name in results}
-    return left_out | dict.fromkeys(named(source, arguments.exclude, "--exclude"), "excluded")
+    return left_out | dict.fromkeys(named(source, arguments.exclude, "--exclude"), EXCLUDED)

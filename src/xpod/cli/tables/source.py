@@ -34,6 +34,10 @@ class Source(ABC):
     def batches(self) -> Iterator[Batch]:
         """Read the file from its start. Even a file without rows gives one batch."""
 
+    def locate(self, batch: Batch, row: int, name: str) -> str:
+        """Return where a cell is, for a message."""
+        return f"{self.path}, {self.place} {batch.places[row]:,}, column {name!r}"
+
     def find(self, name: str) -> str | None:
         """Return the column of that name, or else the one that differs only in case and spaces."""
         if name in self.names:

@@ -1,0 +1,36 @@
+"""``xpod fit``: learn a table and save the model."""
+
+import argparse
+from pathlib import Path
+
+import xpod
+from xpod.cli import options, terminal
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the options."""
+    parser.add_argument("--model", type=Path, required=True, help="where to save the model")
+    options.add_fitting(parser, 0.05, detector=True)
+    options.add_columns(parser)
+    options.add_file(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Save a pipeline that also remembers how its columns were spelt."""
+    options.check_outputs([arguments.file], [arguments.model])
+    from xpod.cli import learning
+    from xpod.cli.tables.matching import reading_notes
+
+    with terminal.progress() as advance:
+        learnt = learning.learn(arguments, advance)
+    pipeline = learnt.detector.to_pipeline(metadata=reading_notes(learnt.loaded))
+    try:
+        xpod.save(pipeline, arguments.model)
+    except TypeError as error:  # a detector of PyOD's
+        raise ValueError(error) from None
+    summary = learnt.summary()
+    if arguments.json:
+        terminal.show_json(summary | {"model": str(arguments.model)})
+    else:
+        saved = terminal.plain(f"Saved the model to {arguments.model}")
+        terminal.show(learning.headline(summary), learning.footnotes(summary), saved)

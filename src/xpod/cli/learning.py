@@ -1,0 +1,92 @@
+"""What ``detect`` and ``fit`` share: a detector fitted to a file, and words about it."""
+
+import argparse
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+import xpod
+from xpod._typing import HostArray
+from xpod.cli.tables.loading import Loaded, load, named
+from xpod.cli.tables.source import listed
+from xpod.cli.terminal import Advance, plain
+
+
+class Learnt(NamedTuple):
+    """A file, and the detector that was fitted to it."""
+
+    loaded: Loaded
+    table: pl.DataFrame  # what the detector was given
+    detector: "xpod.AnomalyDetector"
+
+    def summary(self) -> dict[str, Any]:
+        """Return what was served and why, as plain values."""
+        summary = self.detector.explain()
+        summary["columns_left_out"] |= self.loaded.left_out
+        return summary
+
+
+def learn(arguments: argparse.Namespace, advance: Advance) -> Learnt:
+    """Read the file of a command, and fit."""
+    loaded = load(arguments, advance)
+    advance("fitting", 0)
+    single = {"mode": "single", "detector_name": arguments.detector}
+    config = xpod.AnomalyConfig(
+        contamination=arguments.contamination,
+        backend=arguments.backend,
+        random_state=arguments.seed,
+        **({} if arguments.detector == "auto" else single),
+    )
+    texts = named(loaded.source, arguments.text, "--text")
+    columns = xpod.UnsupervisedConfig(
+        ignore_columns=list(loaded.left_out),
+        categorical_columns=[name for name in texts if name not in loaded.left_out],
+    )
+    table = loaded.rows.cells.with_columns(loaded.values)
+    with errors_about(arguments.file):
+        return Learnt(loaded, table, xpod.AnomalyDetector(config, columns).fit(table))
+
+
+@contextmanager
+def errors_about(path: Path) -> Iterator[None]:
+    """Name the file where a detector speaks of X. A missing GPU is no fault of the program."""
+    try:
+        yield
+    except (ValueError, RuntimeError) as error:
+        raise ValueError(re.sub(r"(^|but )X ", lambda x: f"{x[1]}{path} ", str(error))) from error
+
+
+def result_columns(scores: HostArray, labels: HostArray, reasons: HostArray) -> pl.DataFrame:
+    """Return the columns that are added to each row."""
+    flagged = np.flatnonzero(labels)
+    text = pl.repeat(None, len(labels), dtype=pl.String, eager=True)
+    text = text.scatter(flagged, pl.Series(reasons[flagged].tolist(), dtype=pl.String))
+    return pl.DataFrame({"anomaly_score": scores, "is_anomaly": labels, "reason": text})
+
+
+def headline(summary: Mapping[str, Any]) -> str:
+    """Return how many rows were flagged, and by what."""
+    names = " + ".join(each["name"] for each in summary["detectors"])
+    return (
+        f"{summary['n_anomalies']:,} of {summary['n_rows']:,} rows flagged (score above "
+        f"{summary['decision_threshold']:.3g}, contamination {summary['contamination']:g}, {names})"
+    )
+
+
+def footnotes(summary: Mapping[str, Any]) -> str:
+    """Return a line for each kind of column, for those left out, and for each caveat."""
+    used, left_out = summary["columns_used"], summary["columns_left_out"]
+    lines = [
+        f"Used as {kind}: {listed([name for name in used if used[name] == kind])}"
+        for kind in dict.fromkeys(used.values())
+    ]
+    if left_out:
+        lines.append(f"Left out: {listed([f'{name} ({why})' for name, why in left_out.items()])}")
+    caveats = summary.get("caveats", [])
+    lines += [f"Note: {caveat}" for caveat in caveats if not caveat.startswith("Left out")]
+    return "\n".join(map(plain, lines))
