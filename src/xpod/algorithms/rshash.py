@@ -1,15 +1,16 @@
 """RSHash: counts in random grids on random subspaces (Sathe and Aggarwal, 2016)."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from xpod._typing import Array, HostArray, Seed
-from xpod.algorithms.model import LeftOut, check_count, check_fittable, check_model_size
+from xpod.algorithms.model import LeftOut, arrays_of, check_count, check_fittable, check_model_size
 from xpod.algorithms.sampling import draw_samples, generator
 from xpod.algorithms.scaling import fit_scaling
-from xpod.backends import holder
+from xpod.backends import HOST, holder
 from xpod.backends.base import Cost
 from xpod.backends.rows import Rows
 from xpod.kernels.cells import Grids, cell_keys, look_up
@@ -19,6 +20,8 @@ from xpod.savable import saved_as
 
 _KEY_BITS = 30
 _LARGEST_TABLE = 2**24
+# A table within both bounds is read once for all components, not sample by sample.
+_SMALL_TABLE_SAMPLES, _SMALL_TABLE_VALUES = 16, 2**21
 
 
 @saved_as("record.rshash")
@@ -34,10 +37,24 @@ class RSHashModel(NamedTuple):
 
     def score(self, X: Array) -> Array:
         """Return the negated mean of ``log2(1 + count)``."""
-        return 0.0 - look_up(X, self.scaling, self.grids) / self.grids.values.shape[0]
+        return _negated_mean(look_up(X, self.scaling, self.grids), self.grids.values.shape[0])
+
+    def row_scorer(self) -> Callable[[bytes], float] | None:
+        """Return `score` for one row of packed, finite float64, where a kernel is made for that."""
+        is_narrow = any(array.dtype.char == "f" for array in arrays_of(self))
+        if is_narrow or self.grids.table is None or not HOST.is_fused:
+            return None
+        from xpod.kernels.cpu.cells import row_look_up
+
+        total, count = row_look_up(self.scaling, self.grids), self.grids.values.shape[0]
+        return lambda row: _negated_mean(total(row), count)
 
     def check(self) -> None:
         self.grids.check_for(self.scaling.n_features)
+
+
+def _negated_mean(total: Array, count: int) -> Array:
+    return 0.0 - total / count
 
 
 class _Draws(NamedTuple):
@@ -71,16 +88,17 @@ def fit(
     draws = _draw(rng, rows.shape, count, size, words * axes)
     rows.expect(draws.sampled)
 
-    def count_cells(sampled: Array, *grid_draws: Array) -> tuple[Array, ...]:
-        grid, values = _lay_grids(rows.take(sampled), scaling, words, *grid_draws)
-        keys, order = _sort_keys(cell_keys(values, *grid[1:]))
-        counts = xp.astype(_run_lengths(keys), values.dtype)
-        return *grid, keys, xp.log2(1 + counts), take_own(sampled, order)
+    is_small = n_rows <= min(_SMALL_TABLE_SAMPLES * size, _SMALL_TABLE_VALUES // n_features)
+    if is_small and capacity and rows.workplace is HOST and HOST.is_fused:
+        grids, sampled = _count_small_table(rows, scaling, draws, capacity)
+        return RSHashModel(scaling, grids), sampled
 
     place = rows.workplace
-    xp = place.xp
     *grid, keys, values, sampled = place.map_members(
-        count_cells, [place.from_host(draw) for draw in draws], size * n_features, n_jobs
+        lambda *part: _count_samples(rows, scaling, words, _Draws(*part)),
+        [place.from_host(draw) for draw in draws],
+        size * n_features,
+        n_jobs,
     )
     table = _spread(keys[:, 0, :], values, draws.radices, capacity) if capacity else (None, None)
     return RSHashModel(scaling, Grids(*grid, keys, *table, values)), sampled  # type: ignore[call-arg]
@@ -89,12 +107,18 @@ def fit(
 def leave_out(model: RSHashModel, sampled: HostArray, n_rows: int) -> LeftOut:
     """Take each sampled row out of the count of its own cell."""
     values = model.grids.values
-    change = values - np.log2(np.rint(np.exp2(values)) - 1)
+    change = np.exp2(values)  # in place from here on: fresh memory costs more than the sums
+    change -= 1
+    np.subtract(values, np.log2(np.rint(change, out=change), out=change), out=change)
     if sampled.shape[1] < n_rows:
         # A grid without axes tells rows apart by nothing but the luck of being sampled.
         change[model.grids.radices[:, 0, 0] == 1] = 0
-    rows, which = np.unique(sampled.ravel(), return_inverse=True)
-    rise = np.bincount(which, change.ravel()) / len(values)
+    which = sampled.ravel()
+    if n_rows <= len(which):  # no need to sort; rows that were not sampled rise by 0
+        rows = np.arange(n_rows)
+    else:
+        rows, which = np.unique(which, return_inverse=True)
+    rise = np.bincount(which, change.ravel(), len(rows)) / len(values)
     return LeftOut(rows, lambda scores: np.minimum(scores + rise, 0))
 
 
@@ -115,35 +139,63 @@ def _draw(
     return _Draws(draw_samples(rng, n_rows, size, count), priorities, widths, shifts, radices)
 
 
-def _lay_grids(
-    samples: Array,
-    scaling: Scaling,
-    words: int,
-    priorities: Array,
-    widths: Array,
-    shifts: Array,
-    radices: Array,
-) -> tuple[tuple[Array, ...], Array]:
-    """Return the grids' columns, slopes, intercepts and radices, and the samples along them."""
+def _count_samples(rows: Rows, scaling: Scaling, words: int, draws: _Draws) -> tuple[Array, ...]:
+    """Return the grids, their samples' sorted keys, the value of each and the row behind each."""
+    samples = rows.take(draws.sampled)
     xp = holder(samples).xp
-    count, size, n_features = samples.shape
+    count, size, _ = samples.shape
     varies = xp.any(samples != samples[:, :1, :], axis=1)
-    ranked = xp.argsort(xp.where(varies, priorities, n_features), axis=1, stable=True)
-    rank = xp.broadcast_to(positions(radices.shape[1], radices), radices.shape)
-    columns = xp.astype(take_own(ranked, xp.minimum(rank, n_features - 1)), xp.int32)
-
+    columns = _subspaces(varies, draws)
     values = xp.take_along_axis(samples.mT, columns[..., None], axis=1)
     values = rescale(values, Scaling(*(take(field, columns)[..., None] for field in scaling)))
-    low, high = xp.min(values, axis=2), xp.max(values, axis=2)
-    in_use = (radices > 1) & take_own(varies, columns)
-    tiny = float(xp.finfo(values.dtype).smallest_normal)
-    slopes = xp.where(in_use, 1 / xp.maximum((high - low) * widths, tiny), 0.0)
-    intercepts = xp.where(in_use, shifts - low * slopes, 0.0)
-    grid = columns, slopes, intercepts, xp.where(in_use, radices, 1)
-    return (
-        tuple(xp.reshape(field, (count, words, -1)) for field in grid),
-        xp.reshape(values, (count, words, -1, size)),
+    grid = _lay_grids(columns, varies, xp.min(values, axis=2), xp.max(values, axis=2), words, draws)
+    keys, order = _sort_keys(cell_keys(xp.reshape(values, (count, words, -1, size)), *grid[1:]))
+    counts = xp.astype(_run_lengths(keys), values.dtype)
+    return *grid, keys, _cell_value(counts), take_own(draws.sampled, order)
+
+
+def _cell_value(counts: Array) -> Array:
+    return holder(counts).xp.log2(1 + counts)
+
+
+def _count_small_table(
+    rows: Rows, scaling: Scaling, draws: _Draws, capacity: int
+) -> tuple[Grids, HostArray]:
+    """Do as `_count_samples` and `_spread`, with their loops fused. Streams refit such tables."""
+    from xpod.kernels.cpu.cells import count_cells, sample_ranges
+
+    z = rescale(rows.take(np.arange(rows.shape[0])), scaling)
+    low, high = sample_ranges(z, draws.sampled)
+    varies = low < high
+    columns = _subspaces(varies, draws)
+    grid = _lay_grids(columns, varies, take_own(low, columns), take_own(high, columns), 1, draws)
+    starts, end = _table_starts(draws.radices)
+    table, value_of_count = np.zeros(max(capacity, end)), _cell_value(np.arange(len(z) + 1.0))
+    keys, values, sampled = count_cells(
+        np.ascontiguousarray(z.T), draws.sampled, *grid, starts, table, value_of_count
     )
+    return Grids(*grid, keys, starts, table, values), sampled  # type: ignore[call-arg]
+
+
+def _subspaces(varies: Array, draws: _Draws) -> Array:
+    """Return the column along each axis of each grid."""
+    xp, n_features, radices = holder(varies).xp, varies.shape[1], draws.radices
+    ranked = xp.argsort(xp.where(varies, draws.priorities, n_features), axis=1, stable=True)
+    rank = xp.broadcast_to(positions(radices.shape[1], radices), radices.shape)
+    return xp.astype(take_own(ranked, xp.minimum(rank, n_features - 1)), xp.int32)
+
+
+def _lay_grids(
+    columns: Array, varies: Array, low: Array, high: Array, words: int, draws: _Draws
+) -> tuple[Array, ...]:
+    """Return the columns, slopes, intercepts and radices of grids from `low` to `high`."""
+    xp = holder(low).xp
+    in_use = (draws.radices > 1) & take_own(varies, columns)
+    tiny = float(xp.finfo(low.dtype).smallest_normal)
+    slopes = xp.where(in_use, 1 / xp.maximum((high - low) * draws.widths, tiny), 0.0)
+    intercepts = xp.where(in_use, draws.shifts - low * slopes, 0.0)
+    grid = columns, slopes, intercepts, xp.where(in_use, draws.radices, 1)
+    return tuple(xp.reshape(field, (columns.shape[0], words, -1)) for field in grid)
 
 
 def _sort_keys(keys: Array) -> tuple[Array, Array]:
@@ -176,14 +228,20 @@ def _table_capacity(count: int, size: int, axes: int) -> int:
     return capacity if capacity <= _LARGEST_TABLE else 0
 
 
+def _table_starts(radices: HostArray) -> tuple[HostArray, int]:
+    """Return where each grid's cells start in the table, and where the last grid's end."""
+    ends = 1 + np.cumsum(np.prod(radices, axis=1, dtype=np.int64))
+    return np.concat([[1], ends[:-1]]).astype(np.int32), int(ends[-1])
+
+
 def _spread(keys: Array, values: Array, radices: HostArray, capacity: int) -> tuple[Array, Array]:
     """Lay every possible cell of every grid end to end. Entry 0 stands for cells outside."""
     backend = holder(keys)
     xp = backend.xp
-    ends = 1 + np.cumsum(np.prod(radices, axis=1, dtype=np.int64))
-    starts = backend.from_host(np.concat([[1], ends[:-1]]).astype(np.int32))
+    host_starts, end = _table_starts(radices)
+    starts = backend.from_host(host_starts)
     occupied = xp.reshape(xp.maximum(keys, 0) + starts[:, None], (-1,))
-    cells = positions(int(ends[-1]), occupied)
+    cells = positions(end, occupied)
     entry = xp.minimum(xp.searchsorted(occupied, cells), occupied.shape[0] - 1)
     table = xp.where(take(occupied, entry) == cells, take(xp.reshape(values, (-1,)), entry), 0.0)
     spare = xp.zeros(max(0, capacity - table.shape[0]), dtype=table.dtype, device=backend.device)

@@ -1,14 +1,18 @@
-"""Cell look-up with rows in vector lanes."""
+"""Look cells up, with rows in vector lanes or one row alone, and count a small table's cells."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
+import numba
 import numpy as np
 
 from xpod._typing import HostArray
 from xpod.kernels.cells import Grids
-from xpod.kernels.cpu.compiling import inlined, kernel, padded, scratch
-from xpod.kernels.cpu.tiles import copy_out, load_columns, run, tile_rows
+from xpod.kernels.cpu.compiling import inlined, kernel, padded, readable, scratch
+from xpod.kernels.cpu.tiles import _units, copy_out, load_columns, rescaled, run, tile_rows
 from xpod.kernels.cpu.vectors import (
+    REGISTER_BYTES,
     full,
     gather,
     lane_numbers,
@@ -25,12 +29,33 @@ from xpod.kernels.fusion import once_per_record
 from xpod.kernels.scaling import Scaling
 
 _REGISTERS = 8  # of rows, for each reading of an axis
+_MOST_LANES = 16  # of float64, in two registers
 _MOST_ROWS = 384  # in a tile; each grid's table is brought into the cache once for them
 
 
 def look_up(X: HostArray, scaling: Scaling, grids: Grids) -> HostArray:
     """Fused form of `kernels.cells.look_up`."""
     return run(X, scaling, _look_up, *_arrange(grids))
+
+
+def row_look_up(scaling: Scaling, grids: Grids) -> Callable[[bytes], float]:
+    """Return `look_up` for one row of packed, finite float64, in float64 grids with a table."""
+    count = len(grids.values)
+    # Each argument costs as much as ten grids, so the fields share an array for each type.
+    width = -(-count // _MOST_LANES) * _MOST_LANES
+    axes = padded(np.stack([grids.columns[:, 0].T, grids.radices[:, 0].T]), width)
+    ends = grids.radices.astype(grids.values.dtype)
+    lines = padded(np.stack([f[:, 0].T for f in (grids.slopes, grids.intercepts, ends)]), width)
+    table = readable(grids.table, ends.dtype)  # type: ignore[arg-type]
+    return partial(_row_kernel(), _units(scaling), axes, lines, padded(grids.table_starts), table)  # type: ignore[arg-type]
+
+
+@cache
+def _row_kernel() -> Any:
+    """Return the compiled function itself: choosing it by its arguments outlasts its work."""
+    shapes = ("f8", 2), ("i4", 3), ("f8", 3), ("i4", 1), ("f8", 1)
+    arrays = [readable(np.zeros((1,) * ndim), dtype) for dtype, ndim in shapes]
+    return _look_up_row.compile(tuple(map(numba.typeof, (*arrays, b""))))
 
 
 @once_per_record
@@ -40,7 +65,10 @@ def _arrange(grids: Grids) -> tuple[HostArray, ...]:
     lines = np.stack([grids.slopes, grids.intercepts, grids.radices.astype(dtype)], axis=-1)
     starts = np.empty(0, np.int32) if grids.table_starts is None else grids.table_starts
     table = np.empty(0, dtype) if grids.table is None else grids.table
-    return tuple(map(padded, (axes, lines, starts, table, grids.keys, grids.values)))
+    # The search's arrays are large, and go unread where there is a table.
+    entries = 0 if table.size else None
+    searched = padded(grids.keys[..., :entries]), padded(grids.values[:, :entries])
+    return padded(axes), padded(lines), padded(starts), readable(table, dtype), *searched
 
 
 @inlined
@@ -116,3 +144,109 @@ def _look_up(
                 value = _search(keys, values, grid, wanted, like)
                 store(totals, row, load(totals, row, like) + value)
         copy_out(totals, scores, first, count)
+
+
+@kernel
+def _look_up_row(
+    units: HostArray,
+    axes: HostArray,
+    lines: HostArray,
+    starts: HostArray,
+    table: HostArray,
+    packed: bytes,
+) -> Any:
+    """Look one row up, with grids in the lanes. It adds them up in the order of `_look_up`."""
+    row, like = np.frombuffer(packed, np.float64), registers(units, 2)
+    if len(row) != units.shape[1]:
+        raise ValueError("The row does not have the model's number of columns.")
+    z, (_, n_axes, width) = np.empty_like(row), axes.shape
+    for column in range(len(row)):
+        z[column] = rescaled(
+            row[column], units[0, column], units[1, column], units[2, column], units[3, 0]
+        )
+    cells, field = np.empty(width, np.int32), n_axes * width
+    for grid in range(0, width, lanes(like)):
+        key = full(lane_numbers(like), 0)
+        for at in range(grid, field, width):
+            value = gather(z, 0, load(axes, at, like))
+            position = multiply_add(value, load(lines, at, like), load(lines, field + at, like))
+            digits = key * load(axes, field + at, like) + truncate(position)
+            key = where(within(position, load(lines, 2 * field + at, like)), digits, -1)
+        store(cells, grid, where(key < 0, 0, key + load(starts, grid, like)))
+    total = 0.0
+    for grid in range(len(starts)):
+        total += table[np.uint32(cells[grid])]
+    return total
+
+
+def sample_ranges(z: HostArray, sampled: HostArray) -> tuple[HostArray, HostArray]:
+    """Return the lowest and the highest of `z` (rows, columns) in each sample of its rows."""
+    step, width = REGISTER_BYTES // z.itemsize, z.shape[1]
+    low, high = _sample_ranges(padded(z, -(-width // step) * step), sampled)
+    return low[:, :width], high[:, :width]
+
+
+@kernel
+def _sample_ranges(z: HostArray, sampled: HostArray) -> tuple[HostArray, HostArray]:
+    like, (count, size), width = registers(z, 1), sampled.shape, z.shape[1]
+    low, high = np.empty((count, width), z.dtype), np.empty((count, width), z.dtype)
+    for grid in range(count):
+        for column in range(0, width, lanes(like)):
+            lowest, highest = full(like, np.inf), full(like, -np.inf)
+            for entry in range(size):
+                values = load(z, sampled[grid, entry] * width + column, like)
+                lowest, highest = min(lowest, values), max(highest, values)
+            store(low, grid * width + column, lowest)
+            store(high, grid * width + column, highest)
+    return low, high
+
+
+@kernel
+def count_cells(
+    by_column: HostArray,
+    sampled: HostArray,
+    columns: HostArray,
+    slopes: HostArray,
+    intercepts: HostArray,
+    radices: HostArray,
+    starts: HostArray,
+    table: HostArray,
+    value_of_count: HostArray,
+) -> tuple[HostArray, HostArray, HostArray]:
+    """Fill `table`, and return each grid's sorted keys, their values and the row behind each.
+
+    Grids that fit in a table have one word and few cells, so this is a counting sort.
+    """
+    count, size = sampled.shape
+    keys, values = np.empty((count, 1, size), np.int32), np.empty((count, size))
+    behind, key_of = np.empty_like(sampled), np.empty(by_column.shape[1], np.int32)
+    for grid in range(count):
+        key_of[:] = 0
+        cells = 1
+        for axis in range(columns.shape[2]):
+            radix = radices[grid, 0, axis]
+            if radix == 1:
+                continue
+            cells *= radix
+            z, end = by_column[columns[grid, 0, axis]], float(radix)
+            slope, intercept = slopes[grid, 0, axis], intercepts[grid, 0, axis]
+            for row in range(len(z)):
+                position, key = z[row] * slope + intercept, key_of[row]
+                is_inside = (position >= 0) & (position < end) & (key >= 0)
+                key_of[row] = key * radix + np.int32(position) if is_inside else -1
+
+        filled = np.zeros(cells + 1, np.int32)  # from key -1 on
+        for entry in range(size):
+            filled[np.uint32(key_of[np.uintp(sampled[grid, entry])] + 1)] += 1
+        for cell in range(cells):
+            table[np.uintp(starts[grid] + cell)] = value_of_count[np.uint32(filled[cell + 1])]
+        ends = np.cumsum(filled)
+        for entry in range(size):
+            row = sampled[grid, entry]
+            key = key_of[np.uintp(row)]
+            bucket = np.uint32(key + 1)
+            ends[bucket] -= 1
+            place = np.uintp(ends[bucket])
+            keys[grid, 0, place], behind[grid, place] = key, row
+            values[grid, place] = value_of_count[np.uint32(filled[bucket])]
+    return keys, values, behind
