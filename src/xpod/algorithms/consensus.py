@@ -20,7 +20,8 @@ from xpod.savable import check_floats, require, saved_as
 
 _SUMMARIES = 4  # of each channel
 _SUBSAMPLES, _SUBSAMPLE_SIZE = 100, 8
-_MOST_LAGS, _MOST_REGRESSORS, _STEPS_PER_REGRESSOR = 32, 256, 20
+_STRETCHES = 16
+_MOST_LAGS, _MOST_REGRESSORS, _STEPS_PER_REGRESSOR = 32, 256, 50
 _FEWEST_WINDOWS = 16  # of the middle scale, side by side in a series
 _LEAST_SPREAD = 1e-3  # both views are in units near 1, so anything less is no signal
 
@@ -68,8 +69,8 @@ class ConsensusModel(NamedTuple):
         )
         total = np.zeros(len(z))
         for scale in self.scales:
-            rows = summarise(z, scale.window)
-            total += scale.vote(_views(scale.summaries, rows, squares, backend, n_jobs))
+            rarity = _rarity(scale.summaries, summarise(z, scale.window), backend, n_jobs)
+            total += scale.vote(_views(rarity, squares, scale.window))
         return total / len(self.scales)
 
     def check_for(self, n_channels: int) -> None:
@@ -98,20 +99,21 @@ def fit(
     linear = autoregression.fit(z, max(1, min(_MOST_LAGS, window, regressors // n_channels)), rng)
     forecast, distances = fit_residuals(units, linear, linear.errors(z, backend, n_jobs), None)
 
-    scales, total, squares = [], np.zeros(n_steps), distances**2
+    # Akaike's final prediction error: the steps that were fitted forecast better than new ones.
+    fitted = min(linear.weights.shape[0] - n_channels / 2, n_steps / 2)
+    squares = distances**2 * (n_steps + fitted) / (n_steps - fitted)
+
+    scales, total = [], np.zeros(n_steps)
     for size in (max(1, window // 2), window, 2 * window):
-        rows = summarise(z, size)
-        model, _ = lesinn.fit(
-            rows, seed=rng, n_estimators=_SUBSAMPLES, max_samples=_SUBSAMPLE_SIZE, standardize=False
-        )
-        views = _views(model, rows, squares, backend, n_jobs)
+        model, rarity = _fit_rarity(summarise(z, size), size, rng, backend, n_jobs)
+        views = _views(rarity, squares, size)
         medians, highs = np.array([np.quantile(view, [0.5, 0.9]) for view in views]).T
         scales.append(Scale(size, model, medians, np.maximum(highs - medians, _LEAST_SPREAD)))
         total += scales[-1].vote(views)
     return ConsensusModel(forecast, scales), total / len(scales)
 
 
-def summarise(z: HostArray, window: int) -> Rows:
+def summarise(z: HostArray, window: int) -> HostArray:
     """Return each window's mean, deviation, highest and lowest value in every channel.
 
     Unlike the values themselves, these do not change with where in a window something lies.
@@ -126,14 +128,50 @@ def summarise(z: HostArray, window: int) -> Rows:
         variance = np.where(high > low, moving_sums(wide * wide, window) / window - mean * mean, 0)
         for row, statistic in enumerate((mean, np.sqrt(np.maximum(variance, 0)), high, low)):
             summary[row] = statistic
-    return Rows(summaries.reshape(count, -1))
+    return summaries.reshape(count, -1)
 
 
-def _views(
-    model: lesinn.LeSiNNModel, rows: Rows, squares: HostArray, backend: Backend, n_jobs: int | None
-) -> list[HostArray]:
+def _fit_rarity(
+    summaries: HostArray,
+    window: int,
+    rng: np.random.Generator,
+    backend: Backend,
+    n_jobs: int | None,
+) -> tuple[lesinn.LeSiNNModel, HostArray]:
+    """Fit LeSiNN, and score each stretch without the samples that overlap it.
+
+    A window is much like one that it overlaps, and a new series would have no such help.
+    """
+    model, sampled = lesinn.fit(
+        Rows(summaries),
+        seed=rng,
+        n_estimators=_SUBSAMPLES,
+        max_samples=_SUBSAMPLE_SIZE,
+        standardize=False,
+    )
+    parts, length = [], -(-len(summaries) // _STRETCHES)
+    for start in range(0, len(summaries), length):
+        is_near = (sampled > start - window) & (sampled < start + length + window - 1)
+        stretch = summaries[start : start + length]
+        parts.append(_rarity(_without(model, is_near), stretch, backend, n_jobs))
+    return model, np.concat(parts)
+
+
+def _rarity(
+    model: lesinn.LeSiNNModel, summaries: HostArray, backend: Backend, n_jobs: int | None
+) -> HostArray:
+    return Scorer(model).run(Rows(summaries), streaming(backend), None, n_jobs)[0]  # type: ignore[no-any-return]
+
+
+def _without(model: lesinn.LeSiNNModel, is_near: HostArray) -> lesinn.LeSiNNModel:
+    """Return the model with the marked samples replaced by copies of the others."""
+    points = model.subsamples.points.copy()
+    if not is_near.all():
+        points[is_near] = np.resize(points[~is_near], points[is_near].shape)
+    return model._replace(subsamples=model.subsamples._replace(points=points))
+
+
+def _views(rarity: HostArray, squares: HostArray, window: int) -> list[HostArray]:
     """Return, for each step, how rare its windows' summaries are and how badly they forecast."""
-    window = len(squares) - rows.shape[0] + 1
-    (rarity,) = Scorer(model).run(rows, streaming(backend), None, n_jobs)
     error = np.sqrt(moving_sums(squares, window) / window)
     return [covering_means(view, window) for view in (rarity, error)]

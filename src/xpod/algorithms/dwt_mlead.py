@@ -1,15 +1,28 @@
-"""DWT-MLEAD (Thill, Konen and Bäck, 2017): unlikely windows of Haar coefficients."""
+"""DWT-MLEAD (Thill, Konen and Bäck, 2017): unlikely windows of Haar coefficients.
+
+The paper scores the series that it fits, as `score_own` does. Its Gaussians know one
+alignment of that series with the dyadic grid, and at coarse levels only a handful of windows,
+so they would find events all over a new one. `fit` learns from every alignment instead.
+
+Coefficients are means and half differences. A likelihood's rank is the same in any unit.
+"""
 
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from xpod._typing import Array
 from xpod.algorithms.gaussian import Gaussian, fit_gaussian
 from xpod.backends import holder
+from xpod.kernels.indexing import take
 from xpod.savable import check_floats, require, saved_as
 
 _FEWEST_EVENTS = 2  # a lone event counts as none
+_FEWEST_WINDOWS = 8  # side by side in the training series, for a level to be learnt
+_MOST_WINDOWS = 4096  # that a level learns from
+_GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples fall evenly on the phases of any period
 
 
 @saved_as("record.dwt_level")
@@ -29,63 +42,91 @@ class Level(NamedTuple):
         check_floats("cutoffs", self.cutoffs, 2 * n_channels, 1)
 
 
-def depth_of(n_steps: int) -> int:
+def score_own(z: Array, start_level: int, epsilon: float) -> Array:
+    """Return the events over each step of `z` (steps, channels), judged by itself."""
+    xp, n_steps = holder(z).xp, z.shape[0]
+    padded = xp.concat([z, z[: 2 ** _depth(n_steps) - n_steps, :]])
+    counts = []
+    for number, bands in _haar_bands(padded, start_level):
+        windows = _windows(bands, _window_at(number, start_level, n_steps))
+        counts.append(_events(*_fit_level(windows, epsilon)))
+    return _push_down(counts, start_level, z)
+
+
+def fit(z: Array, start_level: int, epsilon: float) -> list[Level]:
+    """Return the levels for new series, from the transform without its halving."""
+    backend, n_steps = holder(z), z.shape[0]
+    approximation, levels = backend.xp.flip(z, axis=0), []  # as `score` reads a series
+    for number in range(1, _depth(n_steps)):
+        window, spacing = _window_at(number, start_level, n_steps), 2**number
+        if number > start_level and _FEWEST_WINDOWS * window * spacing > n_steps:
+            break
+        finer, half = approximation, spacing // 2
+        approximation = (finer[:-half, :] + finer[half:, :]) / 2
+        if number >= start_level:
+            count = n_steps - window * spacing + 1
+            starts = np.arange(min(count, _MOST_WINDOWS)) * _GOLDEN % 1 * count
+            at = backend.from_host(starts.astype(int)[:, None] + spacing * np.arange(window))
+            means = take(approximation, at)
+            windows = backend.xp.concat([take(finer, at) - means, means], axis=2)
+            levels.append(_fit_level(backend.xp.moveaxis(windows, 2, 0), epsilon)[0])
+    return levels
+
+
+def score(levels: list[Level], start_level: int, z: Array) -> Array:
+    """Return the events over each step of a new series, leaving out levels too coarse for it.
+
+    The grid starts from the latest step, so that none is padded and the earliest are left over.
+    """
+    xp = holder(z).xp
+    transform = _haar_bands(xp.flip(z, axis=0), start_level)
+    counts = [
+        _events(level, level.gaussian.distances(_windows(bands, level.window)))
+        for level, (_, bands) in zip(levels, transform, strict=False)
+        if bands.shape[1] >= level.window
+    ]
+    return xp.flip(_push_down(counts, start_level, z))
+
+
+def _depth(n_steps: int) -> int:
     """Return how often a series can be halved, once it is padded to a power of two."""
     return (n_steps - 1).bit_length()
 
 
-def fit(z: Array, start_level: int, epsilon: float) -> tuple[list[Level], Array]:
-    """Return the levels from `start_level` up, and the scores of `z` (steps, channels)."""
-    depth = depth_of(z.shape[0])
-    levels, counts = [], []
-    for number, bands in enumerate(_haar_bands(z, start_level), start_level):
-        windows = _windows(bands, max(2, depth - number - start_level + 1))
-        gaussian = fit_gaussian(windows)
-        distances = gaussian.distances(windows)
-        levels.append(Level(gaussian, _cutoffs(distances, 1 - epsilon)))
-        counts.append(_events(distances, levels[-1]))
-    return levels, _push_down(counts, start_level, z)
+def _window_at(level: int, start_level: int, n_steps: int) -> int:
+    return max(2, _depth(n_steps) - level - start_level + 1)
 
 
-def score(levels: list[Level], start_level: int, z: Array) -> Array:
-    """Return the events over each step. Levels too coarse for a short series are left out."""
-    counts = [
-        _events(level.gaussian.distances(_windows(bands, level.window)), level)
-        for level, bands in zip(levels, _haar_bands(z, start_level), strict=False)
-        if bands.shape[1] >= level.window
-    ]
-    return _push_down(counts, start_level, z)
-
-
-def _haar_bands(z: Array, start_level: int) -> Iterator[Array]:
-    """Yield (bands, coefficients) for each level that has at least two coefficients."""
-    xp, depth = holder(z).xp, depth_of(z.shape[0])
-    approximation = xp.concat([z.T, z.T[:, : 2**depth - z.shape[0]]], axis=1)  # periodic padding
-    for number in range(1, depth):
-        even, odd = approximation[:, ::2], approximation[:, 1::2]
-        # Means, not the orthonormal sums: a likelihood's rank is the same in any unit.
-        approximation = (even + odd) / 2
+def _haar_bands(z: Array, start_level: int) -> Iterator[tuple[int, Array]]:
+    """Yield each level that has two coefficients or more, and its (bands, coefficients)."""
+    approximation, number = z.T, 0
+    while (whole := approximation.shape[1] // 2 * 2) >= 4:
+        even, odd = approximation[:, :whole:2], approximation[:, 1:whole:2]
+        approximation, number = (even + odd) / 2, number + 1
         if number >= start_level:
-            yield xp.concat([(even - odd) / 2, approximation])
+            yield number, holder(z).xp.concat([(even - odd) / 2, approximation])
 
 
 def _windows(bands: Array, window: int) -> Array:
-    """Return (bands, windows, window): about the size of the series, at the finest level."""
+    """Return (bands, windows, window): a few times the series, at the default finest level."""
     count = bands.shape[1] - window + 1
     return holder(bands).xp.stack([bands[:, at : at + count] for at in range(window)], axis=1).mT
 
 
-def _cutoffs(distances: Array, share: float) -> Array:
-    """Return each band's quantile, raised a little so that rounding does not break ties."""
-    xp = holder(distances).xp
+def _fit_level(windows: Array, epsilon: float) -> tuple[Level, Array]:
+    """Return the level under which a share `epsilon` of windows are events, and their distances."""
+    xp, gaussian = holder(windows).xp, fit_gaussian(windows)
+    distances = gaussian.distances(windows)
     ordered = xp.sort(distances, axis=1, stable=False)
-    position = share * (ordered.shape[1] - 1)
+    position = (1 - epsilon) * (ordered.shape[1] - 1)
     below, above = (ordered[:, rank, None] for rank in (math.floor(position), math.ceil(position)))
+    # Three windows of two values are always equally far. Rounding must not make one an event.
     slack = math.sqrt(xp.finfo(distances.dtype).eps)
-    return (below + (above - below) * (position % 1)) * (1 + slack) + slack
+    cutoffs = (below + (above - below) * (position % 1)) * (1 + slack) + slack
+    return Level(gaussian, cutoffs), distances
 
 
-def _events(distances: Array, level: Level) -> Array:
+def _events(level: Level, distances: Array) -> Array:
     """Return (channels, coefficients): how many unlikely windows cover each coefficient."""
     xp = holder(distances).xp
     marked = xp.astype(distances > level.cutoffs, xp.int32)
@@ -100,8 +141,13 @@ def _events(distances: Array, level: Level) -> Array:
 def _push_down(counts: list[Array], start_level: int, z: Array) -> Array:
     """Add each coefficient's count to its two children's, down to the steps."""
     xp = holder(z).xp
+
+    def spread(values: Array, times: int, length: int) -> Array:
+        """What is left over at the end goes with the last coefficient."""
+        return xp.repeat(xp.concat([values, values[:, -1:]], axis=1), times, axis=1)[:, :length]
+
     total = counts[-1]
     for finer in reversed(counts[:-1]):
-        total = xp.repeat(total, 2, axis=1) + finer
-    total = xp.sum(xp.astype(xp.where(total < _FEWEST_EVENTS, 0, total), z.dtype), axis=0)
-    return xp.repeat(total, 2**start_level)[: z.shape[0]]
+        total = spread(total, 2, finer.shape[1]) + finer
+    total = xp.astype(xp.where(total < _FEWEST_EVENTS, 0, total), z.dtype)
+    return spread(xp.sum(total, axis=0, keepdims=True), 2**start_level, z.shape[0])[0, :]

@@ -8,7 +8,7 @@ from xpod._typing import HostArray
 from xpod.algorithms import dwt_mlead
 from xpod.algorithms.model import check_count
 from xpod.algorithms.scorer import place
-from xpod.algorithms.units import Units, fit_units
+from xpod.algorithms.units import Units, bounded, fit_units
 from xpod.algorithms.windows import check_length
 from xpod.backends import HOST, Backend
 from xpod.backends.base import FLOAT64
@@ -43,9 +43,7 @@ def _check_start(start_level: int) -> int:
 
 
 def _check_length(values: HostArray, start_level: int, window: int) -> None:
-    """Refuse a series that, when padded, has less than one window at the first level."""
-    fewest = 2 ** (start_level + dwt_mlead.depth_of(window) - 1) + 1
-    check_length(values, fewest, f"DWT-MLEAD from level {start_level}")
+    check_length(values, window * 2**start_level, f"DWT-MLEAD from level {start_level}")
 
 
 @saved_as("series.dwt_mlead")
@@ -60,7 +58,9 @@ class DWTMLEADDetector(SeriesDetector):
     does not see a broken correlation.
 
     Scores are whole numbers, the same for each ``2 ** start_level`` steps. Since they tie,
-    `contamination` is the most that is flagged.
+    `contamination` is the most that is flagged. The training series is scored as in the paper.
+    A new one is judged by Gaussians of the training series in every alignment, at the levels
+    where that has enough windows, so the training series scores lower when taken as new.
 
     Parameters
     ----------
@@ -109,8 +109,9 @@ class DWTMLEADDetector(SeriesDetector):
             raise ValueError(f"quantile_epsilon must be in [0, 1], got {epsilon!r}.")
         _check_length(values, start_level, 2)
         units = fit_units(values)
-        z = backend.from_host(units.of(values))
-        levels, scores = dwt_mlead.fit(z, start_level, float(epsilon))
+        z = units.of(values)
+        scores = dwt_mlead.score_own(backend.from_host(z), start_level, float(epsilon))
+        levels = dwt_mlead.fit(backend.from_host(bounded(z)), start_level, float(epsilon))
         levels = [place(level, HOST, FLOAT64) for level in levels]
         return WaveletModel(units, start_level, levels), backend.to_host(scores)
 
