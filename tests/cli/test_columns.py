@@ -137,6 +137,11 @@ def test_numbers_among_text_are_announced(cells, column):
         assert column(cells) == cells
 
 
+def test_day_numbers_are_announced(write):
+    with pytest.warns(UserWarning, match="'sold_at' may hold a spreadsheet's day numbers"):
+        load(write("sold_at,price\n45292.5,45000\n45293.25,46000\n"))
+
+
 def test_a_nearly_empty_column_is_still_numeric(column):
     assert column(["NA"] * 20_000 + ["1,5"])[-1] == 1.5
 
@@ -158,7 +163,7 @@ def test_choosing_columns(write):
     assert load(path).left_out == {"is_anomaly": "named like a result"}
     assert load(path, "--columns", "a,D", "--columns", "b,c").values.columns == ["A", "b,c", "d"]
     assert load(path, "--exclude", "d").values.columns == ["A", "b,c"]
-    with pytest.raises(ValueError, match="no column 'e', which --exclude needs. Its columns are A"):
+    with pytest.raises(ValueError, match=r"no column 'e', which --exclude needs.* are A"):
         load(path, "--exclude", "e")
 
 

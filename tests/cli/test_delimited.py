@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.cli.reading import load, parsed
 from xpod.cli.tables import source
-from xpod.cli.tables.delimited import DelimitedSource
+from xpod.cli.tables.delimited import DelimitedSource, Notices
 from xpod.cli.tables.loading import open_table
 
 HEADER = "day,city,kg"
@@ -39,6 +39,7 @@ SILENT = {
     "spaces and quotes": CLEAN.replace(",Oslo", ',"Oslo"').replace(",", ", "),
     "a separator after each row": "\n".join([HEADER, *(row + "," for row in ROWS)]),
     "letter case": CLEAN.replace("Oslo", "OSLO ", 1),
+    "a full stop": CLEAN.replace("Oslo", "Oslo.", 1),
     "decomposed accent": CLEAN.replace("ö", "o\u0308", 1),
 }
 ANNOUNCED = {
@@ -83,8 +84,8 @@ def test_an_encoding_without_a_mark_is_asked_for(write, clean):
     ("content", "names", "n_rows"),
     [
         ("a,a,,a_2\n1,2,3,4\n5,6,7,9\n", ["a", "a_3", "column_3", "a_2"], 2),
-        (",0,1\n0,5.5,6\n1,7.5,8\n", ["column_1", "0", "1"], 2),
-        ("land,2019,2020\nPeru,5,6\nMali,7,9\n", ["land", "2019", "2020"], 2),
+        (",a\n0,x\n1,y\n", ["column_1", "a"], 2),
+        ("#,kg\n1,5\n2,7\n", ["#", "kg"], 2),
         ("a,b\nx,y\nz,y\n", ["a", "b"], 2),
         ("value\n1.5\n2.5\n", ["value"], 2),
         ("kg;m\n1,5;2,5\n3,5;4,5\n", ["kg", "m"], 2),
@@ -101,13 +102,20 @@ def test_headers(content, names, n_rows, write):
 
 
 @pytest.mark.parametrize(
-    "content", ["\n".join(ROWS), "1.5e+00 2.0e+00\n3.0e+00 4.0e+00", "7\n8\n9", "x,p\nx,q\ny,p"]
+    "content",
+    ["\n".join(ROWS), "1.5e+00 2.0e+00\n3.0e+00 4.0e+00", "0\n8\n9", "0,x\n1,y", "x,p\nx,q\ny,p"],
 )
 def test_a_first_row_of_data_is_kept(content, write):
     with pytest.warns(UserWarning, match="no header"):
         values = load(write(content)).values
     assert len(values) == len(content.splitlines())
     assert values.columns[0] == "column_1"
+
+
+@pytest.mark.parametrize("header", [",0,1", "land,2019,2020", "1,oops,2", "x,NA,NA"])
+def test_a_header_that_could_be_data_is_announced(header, write):
+    with pytest.warns(UserWarning, match="took line 1 for the header"):
+        assert len(load(write(f"{header}\nPeru,5,6\nMali,7,9\n")).values) == 2
 
 
 def test_the_header_line_can_be_given(write):
@@ -185,12 +193,11 @@ def test_cells_survive_any_batch_size(rows, line_end, quoting, size, write, monk
 @given(st.lists(st.sampled_from(["a,b\n", "1,", "2\n", *',"\n\r ', '"c,d"', "\r\n"]), max_size=8))
 def test_the_quick_reader_agrees_with_the_csv_module_or_declines(write, pieces):
     table, block = DelimitedSource(write("p,q\n1,2\n"), "utf-8", ",", 1), "".join(pieces)
-    list(table.batches())
     if quick := table._read_regular(block, 1):
-        slow, _, _ = table._read_any(block, 1, is_last=True)
+        slow, _, _ = table._read_any(block, 1, notices := Notices(), is_last=True)
         assert quick.cells.fill_null("").equals(slow.cells.fill_null(""))
         assert quick.places.to_list() == slow.places.to_list()
-        assert not table._counts
+        assert not notices.messages()
 
 
 @pytest.mark.parametrize("form", ["CRLF", "quotes", "no last line end", "a separator"])

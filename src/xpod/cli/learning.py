@@ -27,8 +27,8 @@ class Learnt(NamedTuple):
     def summary(self) -> dict[str, Any]:
         """Return what was served and why, as plain values."""
         summary = self.detector.explain()
-        summary["columns_left_out"] |= self.loaded.left_out
-        return summary
+        left_out = self.loaded.worth_naming(summary["columns_left_out"] | self.loaded.left_out)
+        return summary | {"columns_left_out": left_out}
 
 
 def learn(arguments: argparse.Namespace, advance: Advance) -> Learnt:

@@ -19,10 +19,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Read, score and write one batch at a time."""
     options.check_outputs([arguments.file, arguments.model], [arguments.out])
+    import polars as pl
+
     from xpod.cli.learning import errors_about, result_columns
     from xpod.cli.tables.loading import open_table
     from xpod.cli.tables.matching import match
-    from xpod.cli.tables.output import Scored, write_rows
+    from xpod.cli.tables.output import write_rows
 
     source, typist = open_table(arguments)
     with errors_about(arguments.file):
@@ -30,14 +32,14 @@ def run(arguments: argparse.Namespace) -> None:
     for_model = match(pipeline, source, typist)
     counts = {"n_rows": 0, "n_anomalies": 0}
 
-    def scored(advance: terminal.Advance) -> Iterator[Scored]:
+    def scored(advance: terminal.Advance) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         for batch in source.batches():
             values = typist.convert(batch)
             with errors_about(arguments.file):
                 found = pipeline.assess(for_model(values))
             counts["n_rows"] += len(values)
             counts["n_anomalies"] += int(found.labels.sum())
-            yield Scored(batch.cells, values, result_columns(*found))
+            yield batch.cells, result_columns(*found)
             advance("scoring", batch.done)
 
     with terminal.progress() as advance:

@@ -57,7 +57,7 @@ def noting_warnings() -> Iterator[list[str]]:
         show_warning(message, *details, **more)
 
     with warnings.catch_warnings():
-        warnings.showwarning = note  # type: ignore[assignment]
+        warnings.showwarning = note
         yield notices
 
 

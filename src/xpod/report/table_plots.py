@@ -130,7 +130,7 @@ def plot_map(detector: AnomalyDetector, X: Any, *, ax: Axes | None = None) -> Ax
     # Far rows are drawn in, or they would squeeze all others into a corner.
     for set_scale, spread in zip((ax.set_xscale, ax.set_yscale), low.std(axis=0), strict=True):
         set_scale("asinh", linear_width=2 * spread or 1)
-    groups = [
+    groups: list[tuple[str, HostArray, Any, dict[str, Any]]] = [
         ("usual", low, np.count_nonzero(~is_flagged), {"c": USUAL, "s": 9, "alpha": 0.45}),
         ("flagged", high, np.count_nonzero(is_flagged), {"c": FLAGGED, "s": 20, "marker": "D"}),
     ]

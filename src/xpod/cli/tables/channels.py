@@ -59,7 +59,7 @@ def load_channels(arguments: argparse.Namespace, advance: Advance) -> Channels:
         free = next(name for name in ("time", "timestamp", time) if name not in channels)
         table.insert_column(0, _times(loaded, values[time]).alias(free))
         used = {time: "time"} | used
-    return Channels(loaded, table, time, used, left_out)
+    return Channels(loaded, table, time, used, loaded.worth_naming(left_out))
 
 
 def _kind_of_type(column: pl.Series) -> Kind | None:

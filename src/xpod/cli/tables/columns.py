@@ -1,5 +1,6 @@
 """Turn the text of a table into values, reading each column in one way from end to end."""
 
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 
@@ -10,6 +11,8 @@ from xpod.cli.tables.spellings import DATE, GAPS, NUMBER, TRUTH, Kind, are_truth
 
 _SAMPLED = 1000
 _MOSTLY = 0.8  # of the cells: the others are then mistakes, and not a sign of text
+_DATE_NAME = re.compile(r"(?i)(?<![a-z])date|[ _](at|on)$|^(when|day|hour|timestamp)$")
+_SERIAL_DATE = r"^[345]\d{4}(?:[.,]\d+)?$"  # days since 1900, from 1982 to 2064
 _NUMBER_AND_WORD = r"^\W{0,3}\d[\d.,' ]*\W?(?:\pL{1,5}(?:/\pL+)?\d?)?$"
 
 
@@ -80,6 +83,11 @@ class Typist:
             return None
         if are_truths(sample):
             return TRUTH
+        if _DATE_NAME.search(cells.name) and sample.str.contains(_SERIAL_DATE).all():
+            self._warn(
+                f"column {cells.name!r} may hold a spreadsheet's day numbers, and is read as "
+                "numbers. To use dates, format them as such before the export."
+            )
         for kind in (NUMBER, date):
             if any(kind.read(sample, s).count() >= _MOSTLY * len(sample) for s in kind.spellings):
                 return kind
@@ -118,12 +126,17 @@ class Typist:
         return sample
 
     def _settle(self, doubtful: dict[str, Column], texts: dict[str, Column], batch: Batch) -> None:
-        """Look for a telling cell in later rows, then in other columns, then in the model."""
-        for later in self._source.batches() if batch.done < 1 else ():
-            for name, column in texts.items():
-                column.narrow(later.cells[name])
-            if not any(column.doubt for column in doubtful.values()):
-                break
+        """Look for a telling cell in other columns, then in later rows, then in the model."""
+
+        def is_open(column: Column) -> bool:
+            return column.doubt is not None and not self.spellings_seen(column.kind)
+
+        if batch.done < 1 and any(map(is_open, doubtful.values())):
+            for later in self._source.batches():
+                for name, column in texts.items():
+                    column.narrow(later.cells[name])
+                if not any(map(is_open, doubtful.values())):
+                    break
         chosen = {n: self._choose(n, column) for n, column in doubtful.items() if column.doubt}
         for name, spelling in chosen.items():
             doubtful[name].spellings, doubtful[name].doubt = [spelling], None
@@ -176,17 +189,17 @@ class Typist:
     def _tidy(self, cells: pl.Series) -> pl.Series:
         """Give each category one spelling: the model's, or else the commonest."""
         counts = cells.drop_nulls().alias("word").value_counts()
-        words = counts.with_columns(key=folded(counts["word"]))
+        words = counts.with_columns(key=_key(counts["word"]))
         known = pl.Series(self.labels.get(cells.name, ()), dtype=pl.String)
         word, key = pl.col("word"), pl.col("key")
-        gaps = set(self._gaps) - set(folded(known))
+        gaps = set(_key(pl.Series(self._gaps))) - set(_key(known))
         if cells.name not in self.labels and _are_country_codes(words.filter(~key.is_in(gaps))):
             gaps -= {"na"}
         spelt = word.str.strip_chars()
         if words["key"].n_unique() < len(words):
             spelt = spelt.sort_by(pl.col("count").cast(int).neg(), word).first().over(key)
         if len(known):
-            models = dict(zip(folded(known), known, strict=True))
+            models = dict(zip(_key(known), known, strict=True))
             spelt = (
                 pl.when(word.is_in(known.to_list()))
                 .then(word)
@@ -200,12 +213,17 @@ class Typist:
         warnings.warn(f"{self._source.path}: {message}", stacklevel=1)
 
 
+def _key(words: pl.Series) -> pl.Series:
+    """Return what the spellings of one category have in common."""
+    return folded(words).str.strip_suffix(".")
+
+
 def _are_codes(sample: pl.Series) -> bool:
     """Say whether cells are padded like postcodes, or too long for a float to hold."""
     digits = sample.filter(sample.str.contains(r"^\d+$"))
     sizes = digits.str.len_bytes()
     is_padded = digits.str.contains(r"^0\d{2}").any() and sizes.n_unique() == 1
-    return 2 * len(digits) > len(sample) and bool(is_padded or (sizes > 15).all())
+    return 2 * len(digits) > len(sample) and bool(is_padded or 2 * (sizes > 15).sum() > len(sizes))
 
 
 def _are_country_codes(words: pl.DataFrame) -> bool:

@@ -18,10 +18,10 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-import webencodings
+import webencodings  # type: ignore[import-untyped]
 
 from xpod.cli.tables import source
-from xpod.cli.tables.layout import Record, find_layout, is_blank
+from xpod.cli.tables.layout import COMMENTS, Record, find_layout, is_blank
 from xpod.cli.tables.source import Batch, Source, quoted
 
 _HEAD_BYTES = 1 << 20
@@ -33,6 +33,21 @@ _NOTICES = {
     "Their last cells are read as missing.",
     "total": "skipped line {line:,}, which is a row of totals.",
 }
+
+
+class Notices:
+    """Counts the rows that one pass over a file has skipped or filled up."""
+
+    def __init__(self) -> None:
+        self._counts, self._first_lines = Counter[str](), dict[str, int]()
+
+    def add(self, kind: str, line: int) -> None:
+        self._counts[kind] += 1
+        self._first_lines.setdefault(kind, line)
+
+    def messages(self) -> list[str]:
+        lines = self._first_lines.items()
+        return [_NOTICES[kind].format(count=self._counts[kind], line=line) for kind, line in lines]
 
 
 class DelimitedSource(Source):
@@ -57,7 +72,7 @@ class DelimitedSource(Source):
         except csv.Error as error:
             raise ValueError(f"{path} is not a table: {error}.") from None
         if layout is None:
-            raise ValueError(f"{path} is empty" + f" from line {header_line}" * bool(header_line))
+            raise ValueError(f"{path} is empty{f' from line {header_line}' * bool(header_line)}.")
         super().__init__(path, layout.header, layout.width)
         self._layout, self.separator = layout, layout.dialect.separator
         if header_line is None:
@@ -65,7 +80,7 @@ class DelimitedSource(Source):
 
     def _announce_layout(self) -> None:
         title = self._layout.title
-        above = [record for record in title if not record.cells[0].startswith(("#", "sep="))]
+        above = [record for record in title if not record.cells[0].startswith(COMMENTS)]
         if above and not self.has_header:
             raise ValueError(
                 f"{self.path}: line {above[-1].first_line} does not fit the {len(self.names)} "
@@ -75,6 +90,10 @@ class DelimitedSource(Source):
             self._warn(f"skipped {len(title)} line(s) above the table. See --header-line.")
         if not self.has_header:
             self._warn("found no header, so the columns are numbered. See --header-line.")
+        if not self._layout.is_sure:
+            self._warn(
+                f"took line {self._skipped} for the header. If it is data, give --header-line 0."
+            )
 
     def _warn(self, message: str) -> None:
         warnings.warn(f"{self.path}: {message}", stacklevel=1)
@@ -84,8 +103,10 @@ class DelimitedSource(Source):
         head = ""
         for text, _ in self._texts(_HEAD_BYTES):
             head += text
-            if max(head.count("\n"), head.count("\r")) > n_lines + 20 or len(head) > _LONGEST_ROW:
-                return head[: _end_of_lines(head)] or head
+            if max(head.count("\n"), head.count("\r")) > n_lines + 20:
+                return head[: _end_of_lines(head)]
+            if len(head) > _LONGEST_ROW and not n_lines:
+                raise ValueError(f"{self.path} is not a table: its first lines exceed 64 MB.")
         return head
 
     def _texts(self, size: int) -> Iterator[tuple[str, float]]:
@@ -112,7 +133,7 @@ class DelimitedSource(Source):
                 raise ValueError(f"Cannot decompress {self.path}: {error}") from None
 
     def batches(self) -> Iterator[Batch]:
-        self._counts, self._first_lines = Counter[str](), dict[str, int]()
+        notices = Notices()
         pending, line, is_empty = "", 0, True
         texts = chain(self._texts(source.BATCH_BYTES), [("", 1.0)])
         for (text, done), (following, _) in pairwise(texts):
@@ -125,26 +146,22 @@ class DelimitedSource(Source):
             block = text[start:end]
             batch, rest = self._read_regular(block, line), ""
             if batch is None:
-                batch, rest, line = self._read_any(block, line, is_last=not following)
+                batch, rest, line = self._read_any(block, line, notices, is_last=not following)
             else:
                 line += len(batch.cells)
             pending = rest + text[end:]
             if len(pending) > _LONGEST_ROW:
                 raise ValueError(f"{self.path}, line {line + 1:,}: the row is longer than 64 MB.")
-            batch = batch if following else self._without_totals(batch)
+            batch = batch if following else self._without_totals(batch, notices)
             if len(batch.cells) or (is_empty and not following):
                 is_empty = False
                 yield batch._replace(done=done)
-        for kind, count in self._counts.items():
-            self._warn(_NOTICES[kind].format(count=count, line=self._first_lines[kind]))
+        for message in notices.messages():
+            self._warn(message)
 
     @property
     def _skipped(self) -> int:
         return self._layout.lines_before_rows
-
-    def _note(self, kind: str, line: int) -> None:
-        self._counts[kind] += 1
-        self._first_lines.setdefault(kind, line)
 
     def _read_regular(self, block: str, line: int) -> Batch | None:
         """Read a block if each of its lines is one full row that is not blank."""
@@ -176,13 +193,15 @@ class DelimitedSource(Source):
         cells.columns = self.names
         return Batch(cells, pl.int_range(line + 1, line + 1 + len(cells), eager=True), 0.0)
 
-    def _read_any(self, block: str, line: int, *, is_last: bool) -> tuple[Batch, str, int]:
+    def _read_any(
+        self, block: str, line: int, notices: Notices, *, is_last: bool
+    ) -> tuple[Batch, str, int]:
         """Return the rows of a block, the text of an unfinished one, and the last line read."""
         lines, before, rows, places = io.StringIO(block, newline="").readlines(), line, [], []
         try:
             for record in self._layout.dialect.records(lines, before, strict=True):
                 line = record.last_line
-                if row := self._fitted(record):
+                if row := self._fitted(record, notices):
                     rows.append(row)
                     places.append(record.first_line)
         except csv.Error as error:
@@ -192,17 +211,19 @@ class DelimitedSource(Source):
                     f"cell ends ({error})."
                 ) from None
         cells = pl.DataFrame(rows, dict.fromkeys(self.names, pl.String), orient="row")
-        batch = Batch(cells.select(pl.all().replace("", None)), pl.Series(places, dtype=int), 0.0)
+        batch = Batch(
+            cells.select(pl.all().replace("", None)), pl.Series(places, dtype=pl.Int64), 0.0
+        )
         return batch, "".join(lines[line - before :]), line
 
-    def _fitted(self, record: Record) -> list[str] | None:
+    def _fitted(self, record: Record, notices: Notices) -> list[str] | None:
         """Return a record's cells at the width of the table, or None if it is no row."""
         (line, _, cells), width = record, len(self.names)
         if is_blank(cells) and not (width == 1 and cells == [""]):  # "" is how one gap is written
-            self._note("blank", line)
+            notices.add("blank", line)
             return None
         if len(cells) < width:
-            self._note("short", line)
+            notices.add("short", line)
             return cells + [""] * (width - len(cells))
         if len(cells) > width and not is_blank(cells[width:]):
             raise ValueError(
@@ -212,13 +233,13 @@ class DelimitedSource(Source):
             )
         return cells[:width]
 
-    def _without_totals(self, batch: Batch) -> Batch:
+    def _without_totals(self, batch: Batch, notices: Notices) -> Batch:
         """Drop a last row that begins with a word such as Total, unless others have that word."""
         cells, places, done = batch
         if len(cells) > 1 and len(self.names) > 1:
             column = next(column for column in cells if (column[-1] or "").strip())
             if _TOTAL.fullmatch(column[-1].strip()) and (column == column[-1]).sum() == 1:
-                self._note("total", places[-1])
+                notices.add("total", places[-1])
                 return Batch(cells[:-1], places[:-1], done)
         return batch
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from xpod.cli.tables.spellings import GAPS
 
+COMMENTS = ("#", "sep=")  # the second tells Excel the separator
 _SEPARATORS = ("\t", ";", "|", ",")  # commas also stand in numbers and prose, so they lose ties
 _RECORDS_SEEN = 200
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -52,6 +53,7 @@ class Layout(NamedTuple):
     header: list[str] | None
     title: list[Record]  # what stands above the table
     lines_before_rows: int
+    is_sure: bool = True  # that the header is no row of data
 
 
 def find_layout(head: str, separator: str | None, header_line: int | None) -> Layout | None:
@@ -66,13 +68,17 @@ def find_layout(head: str, separator: str | None, header_line: int | None) -> La
         dialect = dialect._replace(is_spaced=True)
         records = _first_records(head, dialect, skipped)
     width = _usual_width(records)[0]
+    valued = _valued_columns(records, width)
     if header_line is None:
-        start, has_header = _find_start(records, width)
+        start, has_header = _find_start(records, width, valued)
     else:
         start, has_header = 0, header_line > 0
     first, title = records[start], records[:start]
     if has_header:
-        return Layout(dialect, len(first.cells), first.cells, title, first.last_line)
+        own = [first.cells[j] for j in valued if j < len(first.cells)]
+        is_named = valued in ([], [0]) or any(map(_is_label, own))  # an index has no name
+        is_sure = is_named and not any(map(_is_value, own))
+        return Layout(dialect, len(first.cells), first.cells, title, first.last_line, is_sure)
     return Layout(dialect, width, None, title, first.first_line - 1)
 
 
@@ -123,46 +129,53 @@ def _is_label(cell: str) -> bool:
     return not _is_value(cell) and cell.strip().lower() not in GAPS
 
 
-def _find_start(records: Sequence[Record], width: int) -> tuple[int, bool]:
-    """Return which record begins the table, and whether it is a header."""
+def _valued_columns(records: Sequence[Record], width: int) -> list[int]:
+    """Return the columns that hold numbers or dates, to judge by the later records."""
     body = [record.cells for record in records[len(records) // 2 :]]
-    columns = [[cells[j] for cells in body if j < len(cells)] for j in range(width)]
-    valued = [j for j, c in enumerate(columns) if sum(map(_is_value, c)) > sum(map(_is_label, c))]
-    filled = sum(not is_blank(column) for column in columns)
+    columns = ([cells[j] for cells in body if j < len(cells)] for j in range(width))
+    return [j for j, c in enumerate(columns) if sum(map(_is_value, c)) > sum(map(_is_label, c))]
 
-    def is_wide(cells: Sequence[str]) -> bool:
-        return 2 * sum(bool(cell.strip()) for cell in cells) > filled
+
+def _find_start(records: Sequence[Record], width: int, valued: list[int]) -> tuple[int, bool]:
+    """Return which record begins the table, and whether it is a header."""
+    if not valued:
+        return _find_start_of_text([record.cells for record in records])
 
     def is_data(cells: Sequence[str]) -> bool:
         own = [cells[j] for j in valued if j < len(cells)]
         return any(map(_is_value, own)) and not any(map(_is_label, own)) and not _counts_up(own)
 
-    def header_likeness(i: int) -> tuple[bool, int, bool]:
+    def header_likeness(i: int) -> tuple[bool, bool, int, bool]:
         cells = records[i].cells
         follows_a_gap = i > 0 and records[i].first_line > records[i - 1].last_line + 1
-        # A line of details can have a date where the table has numbers, but hardly its width.
-        return len(cells) >= width - 1, min(sum(map(_is_label, cells)), width), follows_a_gap
+        n_labels = min(sum(map(_is_label, cells)), width)
+        return len(cells) >= width - 1, not cells[0].startswith("# "), n_labels, follows_a_gap
 
-    if not valued:
-        start = next((i for i, record in enumerate(records) if is_wide(record.cells)), 0)
-        below = [record.cells for record in records[start + 1 :]]
-        own = list(enumerate(records[start].cells))
-        repeated = sum(any(cells[j : j + 1] == [name] for cells in below) for j, name in own)
-        return start, 2 * repeated <= len(own)
-    rows = (i for i, record in enumerate(records) if is_data(record.cells))
-    first_row = next((i for i in rows if len(records[i].cells) >= width), len(records))
-    names = [i for i in range(first_row) if not records[i].cells[0].startswith("#")] or [
-        i for i in range(first_row) if len(records[i].cells) == width
+    # A line of details can have a date where the table has one, but hardly its width.
+    rows = (i for i, (_, _, cells) in enumerate(records) if len(cells) >= width and is_data(cells))
+    first_row = next(rows, len(records))
+    names = [
+        i
+        for i, (_, _, cells) in enumerate(records[:first_row])
+        if not is_data(cells) and (len(cells) == width or not cells[0].startswith(COMMENTS))
     ]
-    names = [i for i in names if not is_data(records[i].cells)]
-    return (max(names, key=header_likeness), True) if names else (first_row, False)
+    return (max(names, key=header_likeness), True) if names else (first_row % len(records), False)
+
+
+def _find_start_of_text(rows: Sequence[list[str]]) -> tuple[int, bool]:
+    """Take the first row that is mostly filled. It is a header unless its cells recur below."""
+    filled = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
+    start = next(i for i, count in enumerate(filled) if 2 * count > max(filled))
+    below, own = rows[start + 1 :], rows[start]
+    repeated = sum(any(cells[j : j + 1] == [name] for cells in below) for j, name in enumerate(own))
+    return start, 2 * repeated <= len(own)
 
 
 def _counts_up(cells: Sequence[str]) -> bool:
     """Say whether cells are names such as 0, 1, 2 or 2021, 2022, 2023."""
     numbers = [int(cell) for cell in cells if cell.strip().isdecimal() and len(cell) < 6]
     return (
-        len(numbers) == sum(bool(cell.strip()) for cell in cells) > 0
+        len(numbers) == sum(bool(cell.strip()) for cell in cells) > 1
         and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
-        and (numbers[0] == 0 or (numbers[0] > 1800 and len(numbers) > 1))
+        and (numbers[0] == 0 or numbers[0] > 1800)
     )

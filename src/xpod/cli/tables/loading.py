@@ -10,7 +10,7 @@ import polars as pl
 from xpod.cli.tables.binary import ArraySource, ParquetSource
 from xpod.cli.tables.columns import Typist
 from xpod.cli.tables.delimited import DelimitedSource
-from xpod.cli.tables.output import Scored, write_rows
+from xpod.cli.tables.output import write_rows
 from xpod.cli.tables.source import Batch, Source
 from xpod.cli.tables.spellings import DATE, NUMBER
 from xpod.cli.terminal import Advance
@@ -33,14 +33,22 @@ class Loaded(NamedTuple):
     values: pl.DataFrame  # the chosen columns
     left_out: dict[str, str]  # the others, each with the reason
 
+    def worth_naming(self, left_out: dict[str, str]) -> dict[str, str]:
+        """Drop columns with neither name nor cells, which a last separator on each line makes."""
+        cells, header = (
+            self.rows.cells,
+            dict(zip(self.source.names, self.source.header, strict=True)),
+        )
+        return {n: why for n, why in left_out.items() if header[n].strip() or cells[n].count()}
+
     def write(self, path: Path, added: pl.DataFrame, advance: Advance) -> None:
         """Write the rows as they were read, with more columns."""
 
-        def batches() -> Iterator[Scored]:
-            frames = self.rows.cells, self.values, added
+        def batches() -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
             for start in range(0, len(added), _WRITTEN_AT_ONCE):
                 advance("writing", start / len(added))
-                yield Scored(*(frame.slice(start, _WRITTEN_AT_ONCE) for frame in frames))
+                part = slice(start, start + _WRITTEN_AT_ONCE)
+                yield self.rows.cells[part], added[part]
 
         write_rows(path, self.source, self.typist, batches())
 

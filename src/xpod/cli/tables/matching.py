@@ -20,12 +20,15 @@ _KINDS = {"number": NUMBER, "date": DATE, "boolean": TRUTH}
 def reading_notes(loaded: Loaded) -> dict[str, Any]:
     """Return the metadata with which `match` reads other files alike."""
     typist, cells = loaded.typist, loaded.rows.cells
-    columns = typist.columns.items()
+    kinds = {kind: name for name, kind in _KINDS.items()}
+    texts = {n: column for n, column in typist.columns.items() if cells[n].dtype == pl.String}
     notes = {
         "has_header": loaded.source.has_header,
+        "separator": loaded.source.separator,
         "missing": typist.further_gaps,
-        "texts": [name for name, c in columns if c is None and cells[name].dtype == pl.String],
-        "spellings": {name: c.spellings[0] for name, c in columns if c and len(c.spellings) == 1},
+        # A model's own kinds differ: it takes the numbers of store_id for categories.
+        "kinds": {name: kinds[column.kind] if column else "text" for name, column in texts.items()},
+        "spellings": {n: c.spellings[0] for n, c in texts.items() if c and len(c.spellings) == 1},
     }
     return {_KEY: notes}
 
@@ -47,10 +50,12 @@ def match(
             f"{len(fitted)}. Without a header on both sides, columns match by position."
         )
     typist.add_gaps(notes.get("missing", []))
+    # A file with another separator is from another program, which may spell otherwise.
+    spellings = notes.get("spellings", {}) if notes.get("separator") == source.separator else {}
     for name, column in own.items():
-        is_text = name not in used or name in notes.get("texts", [])
-        typist.expect(column, None if is_text else _KINDS.get(used[name]))
-        typist.fallbacks[column] = notes.get("spellings", {}).get(name)
+        kind = notes.get("kinds", {}).get(name, used[name]) if name in used else "text"
+        typist.expect(column, _KINDS.get(kind))
+        typist.fallbacks[column] = spellings.get(name)
     for encoder in reader.encoding.encoders if reader.encoding else ():
         typist.labels[own[encoder.column]] = list(getattr(encoder, "levels", ()))
     return lambda values: pl.DataFrame({str(name): values[own[name]] for name in own})

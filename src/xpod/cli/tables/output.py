@@ -4,7 +4,6 @@ import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 
@@ -14,53 +13,57 @@ from xpod.cli.tables.spellings import NUMBER
 from xpod.files import replacing
 
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
-_SIGNED_NUMBER = r"(?i)^ *(?:[+-][\d.,'\p{Sc}\p{Zs}]*(?:\de[+-]?\d+)?%?|--|-inf(?:inity)?) *$"
+_SIGNED_NUMBER = r"(?i)^ *(?:[+-][\d.,'\p{Sc}\p{Zs}]*(?:\de[+-]?\d+)?%?|--) *$"
+# Text that these types hold without losing a leading zero or a digit of a long number.
+_PLAIN = {
+    pl.Int64: r"^(?:0|-?[1-9][0-9]{0,17})?$",
+    pl.Float64: r"^(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+(?:[eE][+-]?[0-9]{1,2})?)?)?$",
+}
 
 
-class Scored(NamedTuple):
-    """A batch of rows on its way out."""
-
-    cells: pl.DataFrame  # as they were read
-    values: pl.DataFrame  # the columns that were used, typed
-    added: pl.DataFrame
-
-
-def write_rows(path: Path, source: Source, typist: Typist, batches: Iterable[Scored]) -> None:
-    """Write all the batches, or leave `path` as it was. Its suffix sets the format."""
+def write_rows(
+    path: Path, source: Source, typist: Typist, batches: Iterable[tuple[pl.DataFrame, pl.DataFrame]]
+) -> None:
+    """Write each batch's cells and new columns, or leave `path` as it was."""
+    suffix = path.suffix.lower()
     with replacing(path) as draft:
-        if path.suffix.lower() == ".parquet":
-            _write_parquet(draft, _joined(batches, typed=True))
-            return
-        separator = "\t"
-        if path.suffix.lower() == ".csv":
-            separator = source.separator if source.separator in (";", "|") else ","
-        _write_text(draft, source, typist, _joined(batches, typed=False), separator)
+        if suffix == ".parquet":
+            _write_parquet(draft, source, _joined(batches))
+        else:
+            own = source.separator if source.separator in (";", "|") else ","
+            _write_text(draft, source, typist, _joined(batches), own if suffix == ".csv" else "\t")
 
 
-def _joined(batches: Iterable[Scored], *, typed: bool) -> Iterator[pl.DataFrame]:
-    for number, (cells, values, added) in enumerate(batches):
+def _joined(batches: Iterable[tuple[pl.DataFrame, pl.DataFrame]]) -> Iterator[pl.DataFrame]:
+    for number, (cells, added) in enumerate(batches):
         names = unique_names([*cells.columns, *added.columns])[cells.width :]
         if number == 0 and names != added.columns:
             message = f"The input has such columns already, so the new ones are {', '.join(names)}."
             warnings.warn(message, stacklevel=1)
-        if typed:
-            # Dates stay text, which keeps their offsets. One batch's integers are another's floats.
-            read = [column for column in values if cells[column.name].dtype == pl.String]
-            cells = cells.with_columns(
-                *(column.cast(pl.Float64) for column in read if column.dtype.is_numeric()),
-                *(column for column in read if column.dtype == pl.Boolean),
-            )
         yield cells.hstack([c.alias(name) for c, name in zip(added, names, strict=True)])
 
 
-def _write_parquet(draft: Path, frames: Iterable[pl.DataFrame]) -> None:
-    # Polars cannot append to a Parquet file, but it can join files without holding them.
+def _write_parquet(draft: Path, source: Source, frames: Iterable[pl.DataFrame]) -> None:
+    """Write parts and join them: Polars cannot append, and the last row can decide a type."""
+    is_text = source.separator is not None
+    types = {name: list(_PLAIN) for name in source.names if is_text}
     with tempfile.TemporaryDirectory(prefix=draft.name, dir=draft.parent) as folder:
-        parts = []
+        parts: list[Path] = []
         for frame in frames:
+            for name, possible in types.items():
+                while possible and not _all_match(frame[name], _PLAIN[possible[0]]):
+                    possible.pop(0)
             parts.append(Path(folder, f"{len(parts)}.parquet"))
             frame.write_parquet(parts[-1], compression="lz4", statistics=False)
-        pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(draft)
+        rows = pl.scan_parquet(parts, glob=False, hive_partitioning=False)
+        rows = rows.cast({name: left[0] for name, left in types.items() if left}, strict=False)
+        if not is_text:
+            rows = rows.rename(dict(zip(source.names, source.header, strict=True)))
+        rows.sink_parquet(draft)
+
+
+def _all_match(column: pl.Series, pattern: str) -> bool:
+    return all(some.str.contains(pattern).all() for some in (column.head(10), column))
 
 
 def _write_text(
