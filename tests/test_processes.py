@@ -93,7 +93,7 @@ def test_an_installation_where_nothing_can_be_written(tmp_path):
     (package / "kernels" / "cpu" / "__pycache__").touch()  # blocks the folder, even for root
     code = """
 import xpod
-print(xpod.__file__, xpod.PCADetector().fit([[0], [1], [3], [10]]).labels_)
+print(xpod.__file__, xpod.LeSiNNDetector().fit([[0], [1], [3], [10]]).labels_)
 """
     nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME"], os.devnull)
     printed = run_python(code, PYTHONPATH=str(tmp_path), NUMBA_CACHE_DIR="", **nowhere)

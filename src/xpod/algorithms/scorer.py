@@ -152,7 +152,7 @@ def _unchanged(scores: Array) -> tuple[Array]:
 
 def deliver(result: Array, home: Backend) -> Array:
     """Return a result in the library and on the device of the input."""
-    return home.from_host(result) if isinstance(result, np.ndarray) else result
+    return home.rows_from_host(result) if isinstance(result, np.ndarray) else result
 
 
 @contextmanager

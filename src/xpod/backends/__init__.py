@@ -30,7 +30,7 @@ def backend_of(array: Any) -> Backend | None:
     """Return the library and device that hold `array`, or None if it is no array."""
     if isinstance(array, np.ndarray | np.generic):
         return HOST
-    if "jax" in sys.modules and isinstance(array, sys.modules["jax"].Array):
+    if (jax := sys.modules.get("jax")) and isinstance(array, jax.Array):
         return _backend_class("jax").holding(array)
     if compat.is_cupy_array(array):
         return _backend_class("cupy").holding(array)

@@ -131,6 +131,10 @@ class Backend:
         """Put a NumPy array on the device, narrowed if the device has no 64-bit types."""
         return self.xp.asarray(self._narrowed(array), device=self.device, copy=True)
 
+    def rows_from_host(self, array: HostArray) -> Array:
+        """Put results on the device, divided between several as the input's rows are."""
+        return self.from_host(array)
+
     def _narrowed(self, array: Array) -> Array:
         is_too_wide = array.dtype.itemsize == 8 and self.widest_float is FLOAT32
         return array.astype(f"{array.dtype.kind}4") if is_too_wide else array
@@ -148,7 +152,8 @@ class Backend:
 
     def hold(self, array: Array) -> Array:
         """Return an array of this library, or of NumPy, ready to be kept in a model."""
-        return self.from_host(array) if isinstance(array, np.ndarray | np.generic) else array
+        is_host = isinstance(array, np.ndarray | np.generic)
+        return self.from_host(array) if is_host else array
 
     def forget_traces(self) -> None:
         """Drop compiled functions that may hold a model that has since changed."""
@@ -194,7 +199,7 @@ class Backend:
         """Return `scores`, perhaps overwritten, with those at the distinct `indices` changed."""
         changed = self.to_host(scores).copy()
         changed[indices] = change(changed[indices])
-        return self.from_host(changed)
+        return self.rows_from_host(changed)
 
     def sort(self, scores: Array) -> Array:
         return self.xp.sort(scores, stable=False)

@@ -87,6 +87,12 @@ class JaxBackend(Backend):
         everywhere = self.device.update(spec=PartitionSpec()) if self._is_sharded else self.device
         return jax.device_put(array, everywhere)
 
+    def rows_from_host(self, array: HostArray) -> Array:
+        if not isinstance(self.device, NamedSharding):
+            return self.from_host(array)
+        by_rows = self.device.update(spec=PartitionSpec(*self.device.spec[:1]))
+        return jax.device_put(self._narrowed(array), by_rows)
+
     def to_host(self, array: Array) -> HostArray:
         return np.asarray(array)
 
@@ -105,7 +111,7 @@ class JaxBackend(Backend):
         return super().hold(array)
 
     def forget_traces(self) -> None:
-        jax.clear_caches()  # type: ignore[no-untyped-call]
+        jax.clear_caches()
 
     def take(self, array: Array, indices: Array) -> Array:
         sharding = jax.typeof(indices).sharding
@@ -132,7 +138,13 @@ class JaxBackend(Backend):
         return by_halves(jnp.minimum, values, axis)
 
     def smallest(self, values: Array, k: int) -> Array:
+        if jax.device_count() > 1:  # top_k would bring sharded rows together
+            return super().smallest(values, k)
         return lax.top_k(-values, k)[1]
+
+    def searchsorted(self, table: Array, values: Array, side: str) -> Array:
+        search = partial(jnp.searchsorted, side=side)
+        return (_on_each_device(search) if _has_explicit_axes(values) else search)(table, values)
 
     def erf(self, values: Array) -> Array:
         return lax.erf(values)
@@ -140,9 +152,9 @@ class JaxBackend(Backend):
     def update(
         self, scores: Array, indices: HostArray, change: Callable[[HostArray], HostArray]
     ) -> Array:
-        whole = self._whole(scores)
-        changed = change(np.asarray(whole[indices])).astype(scores.dtype)
-        return jax.device_put(whole.at[indices].set(changed), scores.sharding)
+        if self._is_sharded:
+            return super().update(scores, indices, change)
+        return scores.at[indices].set(change(np.asarray(scores[indices])).astype(scores.dtype))
 
     def sort(self, scores: Array) -> Array:
         with jax.ensure_compile_time_eval():  # the result is kept
@@ -152,11 +164,11 @@ class JaxBackend(Backend):
         return super().total(term, self._whole(scores))
 
     def _whole(self, scores: Array) -> Array:
-        """Return scores on one device."""
-        return jax.device_put(scores, min(scores.devices(), key=lambda device: device.id))
+        """Return scores on one device. A direct move could keep an explicit mesh in their type."""
+        return jax.device_put(np.asarray(scores)) if len(scores.devices()) > 1 else scores
 
     def repeat(self, step: Callable[[Carry], Carry], carry: Carry, times: int) -> Carry:
-        return lax.fori_loop(0, times, lambda _, carry: step(carry), carry)  # type: ignore[no-any-return]
+        return lax.fori_loop(0, times, lambda _, carry: step(carry), carry)
 
     def fold(
         self,
@@ -237,19 +249,29 @@ def _bucket(n_rows: int) -> int:
 @partial(jax.jit, static_argnames="rows")
 def _score(model: Scores, X: Array, rows: int) -> Array:
     # Given constants, XLA would fold the two parts of the centre into one rounded number.
-    model = lax.optimization_barrier(model)  # type: ignore[no-untyped-call]
-    sharding = jax.typeof(X).sharding
-    if not sharding.mesh.explicit_axes:
-        return _score_blocks(model, X, rows, jax.device_count())
-    by_rows = PartitionSpec(sharding.spec[0])
-    model = jax.reshard(model, sharding.update(spec=PartitionSpec()))
-    return jax.shard_map(
-        lambda model, X: _score_blocks(model, X, rows, 1),
-        mesh=sharding.mesh,
-        in_specs=(PartitionSpec(), by_rows),
-        out_specs=by_rows,
-        check_vma=False,
-    )(model, jax.reshard(X, sharding.update(spec=by_rows)))
+    model = lax.optimization_barrier(model)
+    if _has_explicit_axes(X):
+        return _on_each_device(partial(_score_blocks, rows=rows, devices=1))(model, X)
+    return _score_blocks(model, X, rows, jax.device_count())
+
+
+def _has_explicit_axes(array: Array) -> bool:
+    return bool(jax.typeof(array).sharding.mesh.explicit_axes)
+
+
+def _on_each_device(function: Callable[[Any, Array], Array]) -> Callable[[Any, Array], Array]:
+    """Apply ``function(model, rows)`` to each device's rows, with the whole model."""
+
+    def apply(model: Any, X: Array) -> Array:
+        sharding = jax.typeof(X).sharding
+        specs = PartitionSpec(), PartitionSpec(sharding.spec[0])
+        model, X = (
+            jax.reshard(a, sharding.update(spec=s)) for a, s in zip((model, X), specs, strict=True)
+        )
+        options = {"mesh": sharding.mesh, "in_specs": specs, "out_specs": specs[1]}
+        return jax.shard_map(function, check_vma=False, **options)(model, X)
+
+    return apply
 
 
 def _score_blocks(model: Scores, X: Array, rows: int, devices: int) -> Array:

@@ -19,7 +19,7 @@ def grow_search_tree(points: HostArray) -> tuple[HostArray, HostArray, HostArray
     count, width = points.shape
     depth = ((count - 1) // LEAF_SIZE).bit_length()
     per_leaf = -(-count // 2**depth)
-    order = np.arange(per_leaf << depth)
+    order: HostArray = np.arange(per_leaf << depth)
     for level in range(depth):
         order = order.reshape(2**level, -1)
         # Places past the last point stand for the first points again, until the end.

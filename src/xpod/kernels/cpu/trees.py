@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from xpod._typing import HostArray
+from xpod._typing import Array, HostArray
 from xpod.kernels.cpu import trees_by_columns as by_columns
 from xpod.kernels.cpu import trees_by_rows as by_rows
 from xpod.kernels.cpu.compiling import padded
@@ -33,7 +33,8 @@ def descend(X: HostArray, scaling: Scaling, trees: Trees) -> HostArray:
 @once_per_record
 def _arrange(trees: Trees, width: int) -> tuple[_Call, _Call]:
     """Return the calls for many rows and for few."""
-    columns, normals, dtype = trees.columns, trees.normals, trees.leaves.dtype
+    normals: Array = trees.normals
+    columns, dtype = trees.columns, trees.leaves.dtype
     heap = np.concat([np.zeros_like(trees.leaves), trees.leaves], axis=1)
     ends = padded(trees.offsets), padded(heap), trees.depth
     per_register, nothing = REGISTER_BYTES // dtype.itemsize, padded(np.empty((0, 0, 0), dtype))

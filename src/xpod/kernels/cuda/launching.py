@@ -104,7 +104,7 @@ def row_steps(layout: Tile) -> RowSteps:
         if is_shared:
             base = np.int32(jit.threadIdx.x)
         else:
-            base = np.int64(jit.blockIdx.x) * (threads * width) + np.int64(jit.threadIdx.x)
+            base = own_row() + np.int64(jit.blockIdx.x) * (threads * (width - 1))
         zero = variable(real(0))
         for column in jit.range(width, unroll=unroll):
             x, factor = X[start + column], units[2 * width + column]
