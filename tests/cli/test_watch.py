@@ -33,7 +33,7 @@ def lines(rng):
     return [json.dumps({"id": i, "host": "web", "a": a, "b": b}) for i, (a, b) in enumerate(X)]
 
 
-@pytest.mark.parametrize("options", [["--ignore", "id"], ["--features", "a", "b"]])
+@pytest.mark.parametrize("options", [[], ["--ignore", "id"], ["--features", "a", "b"]])
 def test_each_event_comes_back_with_the_librarys_verdict(watch, lines, options):
     model = SlidingWindow(xpod.RSHashDetector(random_state=0), 1000, features=["a", "b"])
     alarm, expected = model | QuantileThreshold(0.99, 500), []
@@ -88,6 +88,16 @@ def test_fields_that_are_not_scored_are_named_once(watch):
     assert "scoring 'a'; passing on 'b'" in err
     assert "--ignore names 'di'" in err
     assert err.count("not scoring 'b'") == 1
+
+
+def test_ids_and_clocks_are_left_out_even_across_a_restart(watch, tmp_path):
+    events = [{"id": i, "time": 1.7e9 + i / 8, "ramp": i / 8, "load": i % 5} for i in range(60)]
+    lines, state = list(map(json.dumps, events)), ("--state", tmp_path / "state.xpod")
+    first = watch(lines[:20], *state)[1]
+    _, rest, err = watch(lines[20:], *state)
+    assert first + rest == watch(lines, "--features", "load", "ramp")[1]
+    assert err.count("not scoring 'id', 'time': rising like an ID") == err.count("not scoring") == 1
+    assert "not scoring" not in watch([json.dumps({"only": i}) for i in range(60)])[2]
 
 
 def test_an_event_keeps_its_text_and_cannot_drive_a_terminal(watch):

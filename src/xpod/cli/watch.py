@@ -10,12 +10,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 import xpod
 from xpod.cli.terminal import plain
 from xpod.registry import DETECTORS
 from xpod.stream import Alarm, EventError, QuantileThreshold, SlidingWindow, Verdict
 
 _LONGEST_LINE = 2**20
+_RECENT_UNIX_TIME = 1e9
+_ADVICE = "(see --features)"
 _MOST_NOTES = 20  # about fields that turn up late
 _DEFAULTS: dict[str, Any] = {
     "detector": "rshash",
@@ -44,10 +48,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--features",
         nargs="+",
         metavar="NAME",
-        help="the fields to score (default: the numbers and booleans of the first event)",
+        help="fields to score (default: the first event's numbers, less IDs and clocks)",
     )
     fields.add_argument(
-        "--ignore", nargs="+", default=[], metavar="NAME", help="fields to leave out, such as an ID"
+        "--ignore", nargs="+", default=[], metavar="NAME", help="fields to leave out"
     )
     parser.add_argument("--alarms-only", action="store_true", help="write no other events")
     parser.add_argument("--prefix", default="", help="put before the new fields' names")
@@ -102,6 +106,8 @@ class _Watcher:
             return self._judge_first(event)
         features = {name: event[name] for name in model.features_ if name in event}
         verdict = self._alarm.score_then_learn(features)
+        if model.n_learnt == model.warm_up - 1:
+            self._drop_counters(model)
         if len(event) > len(features) and len(self._noted) < _MOST_NOTES:
             self._note_late(self._numbers(event).keys() - features.keys() - self._noted)
         return verdict
@@ -125,6 +131,21 @@ class _Watcher:
             _say(f"--ignore names {_listed(absent)}, which the first event does not have")
         return verdict
 
+    def _drop_counters(self, model: SlidingWindow) -> None:
+        """Leave IDs and timestamps out before the first fit: they make every event look new."""
+        window, names = model.window_, np.array(model.features_, object)
+        rises = (window[1:] > window[:-1]).all(axis=0)
+        counts = rises & ((window % 1 == 0) | (window > _RECENT_UNIX_TIME)).all(axis=0)
+        if model.is_ready or counts.all() or not counts.any():
+            return
+        narrower = model.clone()
+        narrower.learn_many(
+            [dict(zip(names[~counts], row, strict=True)) for row in window[:, ~counts]]
+        )
+        self._alarm.model = narrower
+        self._noted.update(names[counts])
+        _say(f"not scoring {_listed(list(names[counts]))}: rising like an ID or a clock {_ADVICE}")
+
     def _numbers(self, event: dict[str, Any]) -> dict[str, Any]:
         return {
             name: value
@@ -135,7 +156,7 @@ class _Watcher:
     def _note_late(self, names: set[str]) -> None:
         if new := sorted(names)[:_MOST_NOTES]:
             self._noted.update(new)
-            _say(f"not scoring {_listed(new)}: no number in the first event (see --features)")
+            _say(f"not scoring {_listed(new)}: not among the features found at the start {_ADVICE}")
 
 
 def _start(arguments: argparse.Namespace) -> Alarm:

@@ -104,6 +104,11 @@ class SlidingWindow(StreamModel):
         return None if self._layout is None else self._layout.names
 
     @property
+    def window_(self) -> HostArray:
+        """A copy of the events in the window, oldest first, with a column for each feature."""
+        return _as_table(self._window) if self._window else np.empty((0, len(self.features_ or ())))
+
+    @property
     def detector_(self) -> Any:
         """The detector as last fitted, or None while warming up."""
         return None if self._snapshot is None else self._snapshot.detector
@@ -188,7 +193,7 @@ class SlidingWindow(StreamModel):
         return state | {
             "names": self._layout.names,
             "refuses_arrays": self._layout.refuses_arrays,
-            "window": _as_table(self._window),
+            "window": self.window_,
             "n_learnt": self._n_learnt,
             "next_refresh": self._next_refresh,
             "fitted": self.detector_,
