@@ -7,10 +7,11 @@ import numpy as np
 
 from xpod._typing import HostArray
 from xpod.algorithms.explanation import Expectations, fit_expectations, overview_positions
+from xpod.auto.fences import ROUNDING, units
 from xpod.savable import check_floats, check_integers, require, saved_as
 
 _WILD_WIDTHS = 100  # of a feature's usual range: 500 deviations of a Gaussian
-_ROUNDING = 1e-6
+_FEWEST_ROWS = 16  # so that a change in a constant is material in any table
 _LARGEST_Z = 1e15
 
 
@@ -32,10 +33,9 @@ class Baseline(NamedTuple):
         would have had a z-score of ``sqrt(n_rows)``, and for more the larger it is.
         """
         is_flat = self.deviation == 0
-        z = (Z - self.mean) / np.where(is_flat, np.maximum(np.abs(self.mean), 1), self.deviation)
-        change, mean = z[:, is_flat], np.abs(self.mean[is_flat])
-        is_changed = np.abs(change) > _ROUNDING * np.minimum(mean, 1)
-        z[:, is_flat] = is_changed * (change + np.sign(change)) * math.sqrt(max(self.n_rows, 16))
+        z = (Z - self.mean) / units(self.deviation, self.mean)
+        change, single = z[:, is_flat], math.sqrt(max(self.n_rows, _FEWEST_ROWS))
+        z[:, is_flat] = (np.abs(change) > ROUNDING) * (change + np.sign(change)) * single
         return np.clip(z, -_LARGEST_Z, _LARGEST_Z, out=z)  # type: ignore[no-any-return]
 
     def surprises(self, z: HostArray) -> HostArray:

@@ -21,6 +21,9 @@ Column: TypeAlias = nw.Series[Any] | HostArray
 _MISSING_WORDS = frozenset(["", "-", "?", "na", "n/a", "#n/a", "nan", "nat", "none", "null"])
 _TRUTHS = {"true": "1", "false": "0"}
 _WHOLE = re.compile(r"(-?\d+)\.0+")
+_FEW_ROWS = 1024  # are looked up in Python sooner than a frame library gets going
+_PLAIN = (float, int, str, bool, type(None))
+_FIXED_OFFSET = re.compile(r"([+-]\d\d):(\d\d)$")
 _EPOCH = datetime.datetime(1970, 1, 1)
 _SECOND = np.timedelta64(1, "s")
 
@@ -63,22 +66,26 @@ def distinct_texts(column: Column) -> tuple[list[str], HostArray]:
     if isinstance(column, np.ndarray):
         values, places = np.unique(column, return_inverse=True)
         return list(map(str, values.tolist())), places
-    text = column.cast(nw.String)
-    distinct = text.drop_nulls().unique().to_list()
-    count = len(distinct)
-    if count == 0:
-        return [""], np.zeros(len(column), np.intp)
-    found = text.replace_strict(distinct, list(range(count)), default=count, return_dtype=nw.Int32)
-    places = found.to_numpy()
-    if column.dtype != nw.String:  # some libraries spell out a gap when they cast it
-        places = np.where(column.is_null().to_numpy(), count, places)
-    return [*distinct, ""], places
+    # Some libraries spell out a gap when they cast it, so gaps are found first.
+    gaps = column.is_null().to_numpy()
+    if gaps.all():
+        return [""], np.zeros(len(gaps), np.intp)
+    text = column if column.dtype == nw.String else column.cast(nw.String)
+    if len(gaps) <= _FEW_ROWS:
+        seen = {"": 0}
+        pairs = zip(text.to_list(), gaps.tolist(), strict=True)
+        found = [0 if gap else seen.setdefault(value, len(seen)) for value, gap in pairs]
+        return list(seen), np.array(found)
+    distinct = text.unique().drop_nulls().to_list()
+    codes = list(range(1, len(distinct) + 1))
+    places = text.replace_strict(distinct, codes, default=0, return_dtype=nw.Int32).to_numpy()
+    return ["", *distinct], np.where(gaps, 0, places)
 
 
 def map_texts(function: Callable[[str], Any], column: Column) -> HostArray:
     """Apply a function of text to each row, calling it once for each distinct value."""
     distinct, places = distinct_texts(column)
-    return np.array(list(map(function, distinct)))[places]  # type: ignore[no-any-return]
+    return np.array(list(map(function, distinct)))[places]
 
 
 def holds_numbers(column: Column) -> bool:
@@ -97,12 +104,11 @@ def numbers(column: Column) -> HostArray:
     if not holds_numbers(column):
         _refuse_if(column.dtype in (nw.Datetime, nw.Date), column, "numbers")
         return map_texts(parse_number, column)
+    # Not for all types: Arrow refuses to round a large integer in a cast.
+    if column.dtype in (nw.Boolean, nw.Decimal, nw.Int128, nw.UInt128):
+        column = column.cast(nw.Float64)
     values = column.to_numpy()
-    if values.dtype.kind == "m":
-        return values / _SECOND  # type: ignore[no-any-return]
-    if values.dtype.kind == "O":  # decimals, and truth values with gaps
-        values = column.cast(nw.Float64).to_numpy()
-    return values.astype(np.float64, copy=False)
+    return values / _SECOND if values.dtype.kind == "m" else values.astype(np.float64, copy=False)
 
 
 def moments(column: Column, time_zone: str | None) -> HostArray:
@@ -114,12 +120,17 @@ def moments(column: Column, time_zone: str | None) -> HostArray:
     assert not isinstance(column, np.ndarray)
     if column.dtype not in (nw.Datetime, nw.Date):
         return map_texts(parse_moment, column)
-    if time_zone_of(column):
-        column = column.dt.convert_time_zone(time_zone) if time_zone else column
+    own_zone, offset = time_zone_of(column), 0.0
+    if own_zone and time_zone and own_zone != time_zone:
+        if fixed := _FIXED_OFFSET.search(time_zone):  # each library has its own name for these
+            time_zone, offset = "UTC", (int(fixed[1]) * 60 + int(fixed[1][0] + fixed[2])) * 60
+        column = column.dt.convert_time_zone(time_zone)
+    if own_zone:
         column = column.dt.replace_time_zone(None)
     elif column.dtype == nw.Date:
         column = column.cast(nw.Datetime("ms"))
-    return (column.to_numpy().astype("M8[ms]") - np.datetime64(0, "ms")) / _SECOND  # type: ignore[no-any-return]
+    since = column.to_numpy().astype("M8[ms]") - np.datetime64(0, "ms")
+    return since / _SECOND + offset  # type: ignore[no-any-return]
 
 
 def time_zone_of(column: Column) -> str | None:
@@ -137,14 +148,16 @@ def plain_values(column: Column) -> list[Any]:
     """Return the values as JSON takes them: None for a gap, and dates as ISO 8601 text."""
     if isinstance(column, np.ndarray):
         return [None if value != value else value for value in column.tolist()]
-    gaps = column.is_null().to_list()
-    return [None if gap else _plain(v) for v, gap in zip(column.to_list(), gaps, strict=True)]
+    values = column.to_list()
+    for row in np.flatnonzero(column.is_null().to_numpy()).tolist():
+        values[row] = None
+    return [v if type(v) in _PLAIN and v == v else _plain(v) for v in values]
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, np.number | np.bool_):
         value = value.item()
-    if isinstance(value, bool | int | float | str):
+    if isinstance(value, _PLAIN):
         return value if value == value else None
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()

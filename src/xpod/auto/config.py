@@ -15,12 +15,8 @@ def check_share(contamination: Any) -> float:
     """Return a contamination as a float."""
     if not isinstance(contamination, Real) or not 0 < float(contamination) <= 0.5:
         raise ValueError(f"contamination must be in (0, 0.5], got {contamination!r}.")
-    return float(contamination if isinstance(contamination, float) else _as_written(contamination))
-
-
-def _as_written(number: Real) -> Any:
-    """Read np.float32(0.1) as 0.1."""
-    return str(number) if hasattr(number, "dtype") else number
+    # Through text, so that np.float32(0.1) means 0.1.
+    return float(str(contamination) if hasattr(contamination, "dtype") else contamination)
 
 
 @saved_as("auto.anomaly_config")
@@ -52,7 +48,7 @@ class AnomalyConfig:
     router: str = "xpod"
     backend: str | None = None
     random_state: Seed = None
-    detector_params: dict[str, Any] = field(default_factory=dict)
+    detector_params: dict[str, Any] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         check_choice("mode", self.mode, ("auto", "single"))

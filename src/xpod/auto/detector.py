@@ -255,4 +255,5 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
         kinds = [UnsupervisedPipeline, Projection, AnomalyResult]
         require(list(map(type, fitted)) == kinds, "a part of the detector is missing")
         fitted.projection.check_for(len(fitted.pipeline._reader.features))
-        return detector._adopt(fitted)
+        detector._adopt(fitted).engine_report()  # which reads the whole summary
+        return detector

@@ -25,7 +25,7 @@ class Projection(NamedTuple):
         return _LINEAR * np.arcsinh(np.nan_to_num((Z - self.center) / (_LINEAR * self.scale)))  # type: ignore[no-any-return]
 
     def project(self, Z: HostArray) -> HostArray:
-        return self._drawn_in(Z) @ self.axes - self.origin
+        return self._drawn_in(Z) @ self.axes - self.origin  # type: ignore[no-any-return]
 
     def turned_to(self, sample: HostArray) -> "Projection":
         """Return the projection on the axes of another sample."""

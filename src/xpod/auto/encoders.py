@@ -13,7 +13,8 @@ from xpod.savable import require, saved_as
 
 # Squares of features must stay finite in float32, which a backend may be limited to.
 _LARGEST = 1e15
-_FAR_QUARTILES = 50
+_FAR_QUARTILES = 50  # interquartile ranges from the median
+_MOST_FAR = 0.1  # of the values; any more are part of the column's range
 _RANGE_IN_SCALES = 5
 _DAY = 86_400.0
 _DECADE = 3652 * _DAY
@@ -61,16 +62,17 @@ class Number:
 
         In a skewed or sparse column the middle half is a sliver, or a point, and dividing by
         it would let that column drown all others. So the scale is at least a share of the
-        range, from which values that are far out are kept.
+        range, not counting values that are far out.
         """
         # Halved, so that differences stay finite.
         ordered = np.sort(values[np.isfinite(values)]) / 2
         low, median, high = np.quantile(ordered, [0.25, 0.5, 0.75]).tolist()
         apart = np.abs(ordered - median)
         if not apart.any():
-            return cls(column, 2 * median, max(abs(2 * median), 1.0))
+            return cls(column, 2 * median, abs(2 * median) or 1.0)
         typical = high - low or float(np.median(apart[apart > 0]))
-        near = ordered[apart <= _FAR_QUARTILES * typical]
+        reach = max(_FAR_QUARTILES * typical, np.quantile(apart, 1 - _MOST_FAR, method="lower"))
+        near = ordered[apart <= reach]
         scale = 2 * max(high - low, float(near[-1] - near[0]) / _RANGE_IN_SCALES)
         return cls(column, 2 * median, min(scale, np.finfo(float).max.item()) or 1.0)
 
@@ -85,7 +87,7 @@ class Number:
         values, (scaled, marks) = cells.numbers(column), out
         np.subtract(values, self.center, out=scaled)
         scaled /= self.scale
-        if not scaled @ scaled < _LARGEST**2:  # one quick pass finds most columns clean
+        if not -_LARGEST < scaled.min() <= scaled.max() < _LARGEST:  # NaN fails this too
             marks[:] = is_missing = ~np.isfinite(values)
             scaled[is_missing] = 0
             np.clip(scaled, -_LARGEST, _LARGEST, out=scaled)

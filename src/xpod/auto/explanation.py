@@ -1,6 +1,5 @@
 """Say in the table's own terms what is odd about a row."""
 
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from xpod.auto.tables import Table
 MATERIAL_Z = 3.0
 _IN_A_REASON = 3
 _LONGEST_TEXT = 40
+_UNUSUAL = "no extreme value; least usual: "
 _FIXED_REMARKS = {
     "other": "a rare or unseen value",
     "clock": "an unusual time of day",
@@ -40,6 +40,7 @@ class Explainer:
         is_first = [True, *(a != b for a, b in pairwise(sources))]
         self._starts = np.flatnonzero(is_first)  # of each source column's features
         self._sources = [sources[start] for start in self._starts]
+        self._names = list(map(name_of, sources))
         self._is_level = np.array([each.role in ("level", "other") for each in self._features])
 
     def findings(
@@ -47,7 +48,7 @@ class Explainer:
     ) -> list[dict[str, Any]]:
         """Return a dict for each row."""
         z = self._z_scores(block)
-        causes = self._top(block, z, max(top_k, _IN_A_REASON), 0)
+        causes = self._top(block, z, top_k, 0)
         rows = zip(
             scores.tolist(), labels.tolist(), causes, self._mismatches(block, z), strict=True
         )
@@ -55,8 +56,8 @@ class Explainer:
             {
                 "label": label,
                 "score": score,
-                "top_features": [self._entry(cause) for cause in own[:top_k]],
-                "narrative": self._narrative(label, own[:top_k], mismatches),
+                "top_features": [self._entry(cause) for cause in own],
+                "narrative": self._narrative(label, own, mismatches),
             }
             for score, label, own, mismatches in rows
         ]
@@ -69,7 +70,7 @@ class Explainer:
         block, z = block.take(quiet), z[quiet]
         rest = zip(quiet, self._mismatches(block, z), self._top(block, z, 2, 0), strict=True)
         for row, mismatches, largest in rest:
-            reasons[row] = mismatches or f"unusual combination, led by {self._listed(largest)}"
+            reasons[row] = mismatches or _UNUSUAL + " and ".join(map(self._cell, largest))
         return reasons
 
     def _z_scores(self, block: Table) -> HostArray:
@@ -123,10 +124,6 @@ class Explainer:
     def _listed(self, causes: list[Cause]) -> str:
         return "; ".join([f"{self._cell(cause)} ({self._remark(cause)})" for cause in causes])
 
-    @cached_property
-    def _names(self) -> list[str]:
-        return [name_of(feature.source) for feature in self._features]
-
     def _cell(self, cause: Cause) -> str:
         name, value = self._names[cause.feature], cause.value
         if isinstance(value, float):
@@ -136,17 +133,20 @@ class Explainer:
         return f"{name} is missing" if value is None else f"{name} = {value}"
 
     def _remark(self, cause: Cause) -> str:
+        """Return what is odd about a material cause."""
         role, z = self._features[cause.feature].role, cause.z
         if role in _FIXED_REMARKS:
-            return _FIXED_REMARKS[role] if z else "as usual"
+            return _FIXED_REMARKS[role]
+        if role == "missing" and z > 0 and cause.value is not None:
+            return "not usable, so taken as missing"
         if self._baseline.deviation[cause.feature] == 0:
-            return "never so in training" if z else "as always"
+            return "never so in training"
         if role == "value":
             return f"z = {z:+.1f}" if abs(z) < 1e4 else f"z = {z:+.1e}"
         # The other features have two values, and the z-score of one tells its share.
-        share = f"{100 / (1 + z * z):.2g}%".replace("1e+02", "100")
+        share = f"{100 / (1 + z * z):.2g}%"
         if role == "weekend":
             return f"a {'weekend' if z > 0 else 'weekday'}, like {share} of the training rows"
         if role == "missing" and cause.value is not None:
-            return f"{'unusable' if z > 0 else 'present'}, as in {share} of the training rows"
+            return f"present, as in {share} of the training rows"
         return f"as in {share} of the training rows"

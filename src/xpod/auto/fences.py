@@ -14,7 +14,7 @@ from xpod.savable import check_floats, require, saved_as
 
 _TAIL = 0.005  # of the rows at either end of a feature, which do not count towards its range
 _WIDTHS = 5  # of that range, from its ends to the fences: 28 deviations of a Gaussian
-_ROUNDING = 1e-6  # relative: what a trip through float32 or text may do to a value
+ROUNDING = 1e-6  # of a constant's unit: what a trip through float32 or text may do to it
 _MOST_NOVEL = 0.01  # of the rows; if more hold a rare value, holding one is not rare
 
 
@@ -23,6 +23,11 @@ def usual_range(sample: HostArray) -> tuple[HostArray, HostArray]:
     tail = min(int(np.ceil(_TAIL * len(sample))), len(sample) // 10)
     ends = np.sort(sample.T)[:, [tail, -1 - tail]]
     return ends[:, 0], ends[:, 1]
+
+
+def units(spread: HostArray, value: HostArray) -> HostArray:
+    """Return each feature's spread or, for a constant, its size or 1."""
+    return np.where(spread > 0, spread, np.where(value == 0, 1, np.abs(value)))
 
 
 @saved_as("auto.fences")
@@ -68,10 +73,9 @@ def fit_fences(sample: HostArray, usual: tuple[HostArray, HostArray], scores: Ho
     if np.count_nonzero(is_rare.any(axis=0)) > max(2, _MOST_NOVEL * len(sample)):
         low, high = low.copy(), high.copy()
         low[flat], high[flat] = sample.T[flat].min(axis=1), sample.T[flat].max(axis=1)
-    width = high - low
-    margin = _WIDTHS * width + np.where(width > 0, 0, _ROUNDING * np.abs(low))
-    unit = np.where(width > 0, width, np.maximum(np.abs(low), 1))
+    unit = np.nan_to_num(units(high - low, low))
+    margin = unit * np.where(high > low, _WIDTHS, ROUNDING)
     # From the bulk, so that one huge score does not set the size of a step.
     first, median, base = np.quantile(scores, [_TAIL, 0.5, 1 - _TAIL]).tolist()
     step = (base - first) / _WIDTHS or max(abs(median), 1.0)
-    return Fences(*map(np.nan_to_num, (low - margin, high + margin, unit)), base, step)
+    return Fences(np.nan_to_num(low - margin), np.nan_to_num(high + margin), unit, base, step)

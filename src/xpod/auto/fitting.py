@@ -79,11 +79,6 @@ class Fitted(NamedTuple):
     result: AnomalyResult
 
 
-class _Sample(NamedTuple):
-    positions: HostArray
-    features: HostArray
-
-
 def fit(
     X: Any, preprocessor: Any, config: AnomalyConfig, options: UnsupervisedConfig, journal: Journal
 ) -> Fitted:
@@ -91,18 +86,15 @@ def fit(
     choose_backend(config.backend, HOST)  # a missing one is an error, not a member's failure
     with journal.stage("preprocess"):
         reader, table = Reader.fit(X, preprocessor, options)
-        sample = _Sample(*engineered_sample(reader, table, options.sample_rows))
+        if journal.folder is not None:
+            reader.refuse_to_save()  # now, not after the work
+        sampled, sample = engineered_sample(reader, table, options.sample_rows)
     with journal.stage(f"fit_{config.mode}"):
-        pipeline, sample_scores = _learn(reader, sample.features, table.n_rows, config, journal)
-        scores = np.empty(table.n_rows)
-        if len(sample_scores) < table.n_rows:
-            for start, block in pipeline._blocks(table):
-                journal.check_cancelled()
-                scores[start : start + block.n_rows] = pipeline._score(block)
-        scores[sample.positions] = sample_scores
+        pipeline, sample_scores = _learn(reader, sample, table.n_rows, config, journal)
+        scores = _score_all(pipeline, table, sampled, sample_scores, journal)
     with journal.stage("build_result"):
         pipeline, result = _conclude(pipeline, table, scores, config.contamination)
-        projection = _map_axes(pipeline, sample.features, options.embedding_rows)
+        projection = _map_axes(pipeline, sample, options.embedding_rows)
     if journal.folder is not None:
         with journal.stage("persist"):
             journal.persist(pipeline)
@@ -132,7 +124,7 @@ def _learn(
     seen = np.flatnonzero(is_seen).astype(np.int32)
     Z = members.select(sample, seen)
 
-    profile = Profile.of(Z, n_rows)
+    profile = Profile.of(Z, [reader.features[at] for at in seen], n_rows)
     served, scores, dropped = _fit_members(choose(profile, config), Z, config, journal)
     ensemble = Ensemble([member for _, member in served], seen)
     fences = fit_fences(wide, usual, scores)
@@ -151,6 +143,7 @@ def _fit_members(
     seeds: list[Seed] = [config.random_state]
     if is_auto:
         seeds = generator(config.random_state).integers(2**31, size=len(choices)).tolist()
+    copies = members.Copies.within(Z) if is_auto else None
     served, scores, errors = [], [], {}
     for choice, seed in zip(choices, seeds, strict=True):
         journal.check_cancelled()
@@ -161,7 +154,7 @@ def _fit_members(
         if journal.folder is not None:
             members.refuse_to_save(name, detector)  # now, not after the work
         try:
-            own = members.fit_detector(detector, Z)
+            own = members.fit_detector(detector, Z, copies)
         except Exception as error:
             if not is_auto:
                 raise
@@ -176,6 +169,30 @@ def _fit_members(
         listed = "; ".join(f"{name}: {why}" for name, why in dropped.items())
         raise RuntimeError(f"Every detector failed ({listed})") from next(iter(errors.values()))
     return served, members.mean_of(scores), dropped
+
+
+def _score_all(
+    pipeline: UnsupervisedPipeline,
+    table: Table,
+    sampled: HostArray,
+    sample_scores: HostArray,
+    journal: Journal,
+) -> HostArray:
+    """Return every row's score: as known for the sampled rows, and as new data for the others."""
+    scores, is_new = np.empty(table.n_rows), np.ones(table.n_rows, bool)
+    is_new[sampled] = False
+    # Picking rows out costs a copy on the host, which only a large sample makes up for.
+    picks = pipeline._reader.encoding is not None and 8 * len(sampled) > table.n_rows
+    for start, block in pipeline._blocks(table) if is_new.any() else ():
+        journal.check_cancelled()
+        own = slice(start, start + block.n_rows)
+        if picks:
+            scores[own][is_new[own]] = pipeline._score(block.take(np.flatnonzero(is_new[own])))
+        else:
+            scores[own] = pipeline._score(block)
+    scores[sampled] = sample_scores
+    # The threshold must fit the scores as the caller gets them.
+    return scores.astype(table.home.widest_float, copy=False)
 
 
 def _conclude(

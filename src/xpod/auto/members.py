@@ -3,7 +3,7 @@
 import copy
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from xpod.savable import check_floats, check_integers, require, saved_as
 
 # These keep every row unless told otherwise, and a pipeline must not grow with the rows.
 _KEPT_ROWS = dict.fromkeys(["knn", "lof", "ecod"], 4096)
+_HIGHEST = 1e300  # scores that add up without overflow
 _PYOD_ADVICE = 'In xpod\'s folder, run: pip install ".[pyod]"'
 
 
@@ -38,7 +39,7 @@ def build_detector(
     if (key := name.lower()) in DETECTORS:
         defaults = {"max_samples": _KEPT_ROWS[key]} if key in _KEPT_ROWS else {}
         detector = DETECTORS[key]().set_params(random_state=seed, backend=backend, **defaults)
-        return detector.set_params(**parameters)  # type: ignore[no-any-return]
+        return detector.set_params(**parameters)
     unknown = f"Detector {name!r} is none of xpod's ({', '.join(DETECTORS)})"
     is_plain = seed is None or isinstance(seed, int)
     number: Any = seed if is_plain else int(generator(seed).integers(2**31))
@@ -46,18 +47,44 @@ def build_detector(
         engine = pyod_engine("any other", number)
     except ImportError as error:
         raise ValueError(f"{unknown}, and {error}") from None
-    known = {each.lower(): each for each in engine.kb.list_by_data_type("tabular")}
+    known = {
+        each.lower(): each
+        for each, facts in engine.kb.algorithms.items()
+        if "tabular" in facts["data_types"]
+    }
     if key not in known:
         raise ValueError(f"{unknown} and none of PyOD's detectors for tables.")
     return engine.build_detector({"detector_name": known[key], "params": parameters})
 
 
-def fit_detector(detector: Any, Z: HostArray) -> HostArray:
-    """Fit, and return the training scores."""
+class Copies(NamedTuple):
+    """The rows of a matrix that it holds more than once."""
+
+    rows: HostArray  # their positions
+    distinct: HostArray
+    which: HostArray  # for each of them, its place in `distinct`
+
+    @classmethod
+    def within(cls, Z: HostArray) -> "Copies":
+        as_bytes = (Z + 0).view(f"V{Z[0].nbytes}")[:, 0]  # -0.0 becomes 0.0
+        _, group, counts = np.unique(as_bytes, return_inverse=True, return_counts=True)
+        rows = np.flatnonzero(counts[group] > 1)
+        _, first, which = np.unique(group[rows], return_index=True, return_inverse=True)
+        return cls(rows, Z[rows[first]], which)
+
+
+def fit_detector(detector: Any, Z: HostArray, copies: Copies | None) -> HostArray:
+    """Fit, and return the training scores. `copies` are scored as new rows.
+
+    A detector leaves a row out of its own score only where it sampled that row. Among copies
+    that is chance, and would flag some of them and not the others.
+    """
     with warnings.catch_warnings():
         # Only the served score's threshold is worth a warning.
         warnings.filterwarnings("ignore", r"\d+ rows were flagged instead of")
-        scores = np.asarray(detector.fit(Z).decision_scores_, np.float64)
+        scores = np.array(detector.fit(Z).decision_scores_, np.float64)
+    if copies is not None and len(copies.rows):
+        scores[copies.rows] = detector.decision_function(copies.distinct)[copies.which]
     if not np.isfinite(scores).all():
         raise ValueError(f"{type(detector).__name__} gave scores that are not finite.")
     return scores
@@ -85,8 +112,10 @@ class Member:
     def is_ours(self) -> bool:
         return isinstance(self.detector, TableDetector)
 
+    @np.errstate(over="ignore")
     def standardized(self, scores: HostArray) -> HostArray:
-        return (scores.astype(np.float64, copy=False) - self.mean) / self.deviation
+        z = (scores.astype(np.float64, copy=False) - self.mean) / self.deviation
+        return np.minimum(z, _HIGHEST, out=z)
 
     def score(self, rows: Rows) -> HostArray:
         X = rows if self.is_ours else rows.block(0, rows.shape[0])

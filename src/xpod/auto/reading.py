@@ -50,10 +50,10 @@ class Reader:
         if self.encoding is not None:
             return as_table(X)
         X = collected(X)
-        is_named = all(isinstance(name, str) for name in self.names)
-        if self.transformer is not None:
-            X, is_named = self.transformer.transform(X), False
-        table = Matrix(as_rows(X, self.names if is_named else None))
+        if self.transformer is None:
+            table = Matrix(as_rows(X, self.names))
+        else:
+            table = Matrix(as_rows(self.transformer.transform(X)))
         table.locate(self.names, self.names)
         return table
 
@@ -64,12 +64,16 @@ class Reader:
         assert isinstance(block, Matrix)
         return block.rows
 
-    def _saved_state(self) -> dict[str, Any]:
+    def refuse_to_save(self) -> None:
+        """Raise an error if a model file cannot hold this reader."""
         if self.transformer is not None:
             raise TypeError(
                 f"A preprocessor of your own ({type(self.transformer).__name__}) cannot be saved "
                 "without pickle. Apply it yourself and pass preprocessor=None, or use pickle."
             )
+
+    def _saved_state(self) -> dict[str, Any]:
+        self.refuse_to_save()
         return {"names": self.names, "encoding": self.encoding}
 
     def check(self) -> None:

@@ -9,19 +9,26 @@ import narwhals as nw
 import numpy as np
 
 from xpod._typing import HostArray
+from xpod.algorithms.sampling import generator
 from xpod.auto import cells
 from xpod.auto.cells import Column
 from xpod.auto.config import UnsupervisedConfig
 from xpod.auto.encoders import Category, Encoder, Moment, Number
 
-_CODE_WORDS = frozenset(["id", "uuid", "guid", "zip", "zipcode", "postcode", "phone", "ssn"])
+_CODE_NAME = re.compile(r"^id |\b(id|uuid|guid|ssn|zip|(zip|post|postal) ?code|phone( number)?)$")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PADDED = re.compile(r"0\d+")
 _LOCAL_NUMBER = re.compile(r"[-+(]?[$€£¥]?\s?\d[\d.,' ]*\s?[%$€£)]?")
-_LOCAL_DATE = re.compile(r"\d\d?[-./]\d\d?[-./]\d{2,4}\b.*")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_LOCAL_DATE = re.compile(
+    r"(\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}"
+    rf"|(\d\d?\W+)?{_MONTH}[\d\W]+\d{{4}})( .*)?",
+    re.IGNORECASE,
+)
 _READABLE = 0.8  # of the values, for text to count as numbers or dates
 _PROBED = 200  # values that are tried before a whole column is parsed
 _FEWEST_COUNTED, _FEWEST_SHUFFLED = 8, 50  # rows that can show a column to be a row number
+_SMALLEST_SERIAL = 1e9
 _LEAST_COVERED = 0.1  # of the rows, by the categories that are kept
 _EMPTY = "empty"
 
@@ -51,14 +58,17 @@ def recognise(name: Any, column: Column, n_rows: int, config: UnsupervisedConfig
         return _moment(name, cells.moments(column, zone), zone, config)
     if cells.holds_numbers(column):
         return _number_or_code(name, column, cells.numbers(column), n_rows, config)
-    return _text(name, column, n_rows, config)
+    try:
+        return _text(name, column, n_rows, config)
+    except UnicodeDecodeError:  # pandas has no type for bytes
+        return Verdict(None, "unsupported type Binary")
 
 
 def _text(name: Any, column: nw.Series[Any], n_rows: int, config: UnsupervisedConfig) -> Verdict:
     distinct, places = cells.distinct_texts(column)
     is_given = ~np.array(list(map(cells.is_missing_word, distinct)))[places]
     given = places[is_given]
-    probe = [distinct[place].strip() for place in given[:: len(given) // _PROBED + 1]]
+    probe = [distinct[place].strip() for place in generator(0).permutation(given)[:_PROBED]]
 
     def mostly(test: Callable[[str], Any]) -> bool:
         return sum(bool(test(text)) for text in probe) >= _READABLE * len(probe)
@@ -82,7 +92,7 @@ def _text(name: Any, column: nw.Series[Any], n_rows: int, config: UnsupervisedCo
             values = cells.moments(column, None)
             return noting_unread(_moment(name, values, None, config), values, "dates")
         if mostly(_LOCAL_DATE.fullmatch):
-            return Verdict(None, "dates written as text in an ambiguous order; convert them first")
+            return Verdict(None, "dates written as text, not in ISO 8601; convert them first")
         if mostly(_LOCAL_NUMBER.fullmatch) and len(distinct) > config.max_categories:
             return Verdict(None, "numbers written with separators or units; convert them first")
     return _category(name, _count_labels(column), config)
@@ -103,14 +113,24 @@ def _number_or_code(
     if len(known) and np.array_equal(known, np.floor(known)):
         if _is_named_as_code(name):
             return _category(name, _count_labels(column), config)
-        if (column.dtype.is_integer() or column.dtype == nw.String) and _counts_rows(known, n_rows):
-            return Verdict(None, "identifier: it numbers the rows")
+        if not column.dtype.is_float() and column.dtype != nw.Duration:
+            if _counts_rows(known, n_rows):
+                return Verdict(None, "identifier: it numbers the rows")
+            if _is_serial(known):
+                return Verdict(None, "identifier or epoch time: long, distinct whole numbers")
     return _number(name, values)
 
 
 def _is_named_as_code(name: Any) -> bool:
-    words = [word.lower() for word in _WORD.findall(str(name))]
-    return not _CODE_WORDS.isdisjoint([*words[-1:], *words[:1], "".join(words)])
+    return bool(_CODE_NAME.search(" ".join(_WORD.findall(str(name))).lower()))
+
+
+def _is_serial(values: HostArray) -> bool:
+    """Return whether whole numbers are long, equally long and nearly all distinct."""
+    if len(values) < _FEWEST_SHUFFLED or values.min() < _SMALLEST_SERIAL:
+        return False
+    is_even = len(f"{values.min():.0f}") == len(f"{values.max():.0f}")
+    return is_even and len(np.unique(values)) > _READABLE * len(values)
 
 
 def _counts_rows(values: HostArray, n_rows: int) -> bool:

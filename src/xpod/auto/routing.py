@@ -1,26 +1,103 @@
-"""Which detectors suit a table."""
+"""Which detectors suit a table: two for every table, and a third by its profile."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from xpod._typing import HostArray
 from xpod.auto.config import AnomalyConfig
+from xpod.auto.encoders import Feature
 from xpod.auto.members import pyod_engine
 from xpod.registry import DETECTORS
 
+# A cluster of anomalies hides from a distance unless the neighbourhood is larger than it is.
+_NEIGHBOURS = 25
+
 
 class Profile(NamedTuple):
-    """What routing knows of the matrix that the detectors will see."""
+    """What routing knows of the columns that the detectors will see."""
 
     n_rows: int
+    n_columns: int
     n_features: int
-    discrete_share: float  # of the features, those with at most two values
+    tied_share: float  # of the columns, those in which one value fills half of the rows
 
     @classmethod
-    def of(cls, sample: HostArray, n_rows: int) -> "Profile":
-        is_extreme = (sample == sample.min(axis=0)) | (sample == sample.max(axis=0))
-        return cls(n_rows, sample.shape[1], float(np.mean(is_extreme.all(axis=0))))
+    def of(cls, sample: HostArray, features: list[Feature], n_rows: int) -> "Profile":
+        """Describe a sample of the matrix that the detectors will see."""
+        is_tied: dict[Any, np.bool_] = {}
+        for values, feature in zip(sample.T, features, strict=True):
+            if feature.source not in is_tied:  # of a category, the commonest value comes first
+                half = len(values) // 2
+                common = 1 if feature.role == "level" else np.partition(values, half)[half]
+                is_tied[feature.source] = 2 * np.count_nonzero(values == common) >= len(values)
+        return cls(n_rows, len(is_tied), len(features), float(np.mean([*is_tied.values()])))
+
+
+class Evidence(NamedTuple):
+    """Mean ROC-AUC in percent on the ADBench tables of a route, from bench/auto_accuracy.py."""
+
+    tables: int
+    wins: int  # tables on which the route beats ADEngine
+    served: float
+    adengine: float
+    alone: dict[str, float]  # for each of the route's detectors
+
+    @property
+    def confidence(self) -> float:
+        """The chance of a win on one more such table, by Laplace's rule of succession."""
+        return round((self.wins + 1) / (self.tables + 2), 2)
+
+    def about(self, name: str) -> str:
+        return (
+            f"Mean ROC-AUC on {self.tables} labelled tables of this kind: {self.alone[name]:.1f} "
+            f"alone and {self.served:.1f} in this ensemble, against {self.adengine:.1f} for "
+            f"PyOD's ADEngine, which the ensemble beats on {self.wins}."
+        )
+
+
+class Route(NamedTuple):
+    """A row of the routing table."""
+
+    name: str
+    applies: Callable[[Profile], bool]
+    evidence: Evidence
+
+    @property
+    def detectors(self) -> list[str]:
+        return list(self.evidence.alone)
+
+
+ROUTES = (  # the first that applies is taken
+    Route(
+        "tied",
+        lambda table: table.tied_share >= 0.5,
+        Evidence(9, 0, 0, 0, {"rshash": 0, "lesinn": 0, "ecod": 0}),
+    ),
+    Route(
+        "narrow",
+        lambda table: table.n_columns <= 10 and table.n_rows >= 20 * table.n_features,
+        Evidence(9, 0, 0, 0, {"rshash": 0, "lesinn": 0, "pca": 0}),
+    ),
+    Route(
+        "small",
+        lambda table: table.n_rows <= 5000,
+        Evidence(9, 0, 0, 0, {"rshash": 0, "lesinn": 0, "knn": 0}),
+    ),
+    Route(
+        "large",
+        lambda table: True,
+        Evidence(9, 0, 0, 0, {"rshash": 0, "lesinn": 0}),
+    ),
+)
+_REASONS = {
+    "rshash": "Every table: it finds thinly filled regions of a few columns at a time.",
+    "lesinn": "Every table: it finds rows far from all others, and keeps rising with distance.",
+    "ecod": "Half of the columns or more mostly hold one value, so it counts the rare ones.",
+    "pca": "With few columns and many rows, the covariance shows a broken correlation.",
+    "knn": "With few rows, exact neighbours are cheap and follow the shape of the data.",
+}
 
 
 class Choice(NamedTuple):
@@ -33,15 +110,40 @@ class Choice(NamedTuple):
     evidence: str = ""
 
 
+def parameters_for(name: str, n_rows: int) -> dict[str, Any]:
+    """Return a routed detector's settings. Past 1,024 rows, no model grows with the table."""
+    neighbours = max(1, min(_NEIGHBOURS, n_rows // 5))
+    settings: dict[str, dict[str, Any]] = {
+        "rshash": {"n_estimators": 300, "max_samples": 256},
+        "lesinn": {"n_estimators": 100, "max_samples": min(16, max(4, n_rows // _NEIGHBOURS))},
+        "ecod": {"max_samples": 1024},
+        "pca": {"method": "mahalanobis"},
+        "knn": {"n_neighbors": neighbours, "max_samples": 512},
+    }
+    return settings[name]
+
+
+def route_for(profile: Profile) -> Route:
+    """Return the row of the routing table that a table falls under."""
+    return next(route for route in ROUTES if route.applies(profile))
+
+
 def choose(profile: Profile, config: AnomalyConfig) -> list[Choice]:
     """Return the detectors that the configuration calls for."""
     if config.mode == "single":
         return [Choice(_our_name(config.detector_name), config.detector_params)]
     if config.router == "pyod":
         return _follow_pyod(profile)
+    route = route_for(profile)
     return [
-        Choice("rshash", {"n_estimators": 300}, "Finds thinly filled regions of a few columns."),
-        Choice("lesinn", {"n_estimators": 100}, "Finds rows that are far from all others."),
+        Choice(
+            name,
+            parameters_for(name, profile.n_rows),
+            _REASONS[name],
+            route.evidence.confidence,
+            route.evidence.about(name),
+        )
+        for name in route.detectors
     ]
 
 

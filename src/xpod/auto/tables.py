@@ -1,5 +1,6 @@
 """A raw table, be it a frame or a matrix, read by columns and cut by rows."""
 
+import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ import narwhals as nw
 import numpy as np
 
 from xpod._typing import HostArray
+from xpod.algorithms.model import check_model_size
 from xpod.algorithms.sampling import draw_samples, generator
 from xpod.auto.cells import Column
 from xpod.backends import HOST, Backend, is_dask
@@ -33,6 +35,7 @@ class Table:
     """
 
     home: Backend = HOST
+    has_names = True
 
     def __init__(self, frame: nw.DataFrame[Any]) -> None:
         self._frame = frame
@@ -68,6 +71,7 @@ class Table:
             )
         width = max(width, len(self.names))
         size = min(self.n_rows, most, max(_FEWEST_SAMPLED, _SAMPLE_VALUES // width))
+        check_model_size(size * width, "sample_rows or the number of columns")
         positions = draw_samples(generator(0), self.n_rows, size, 1)[0]
         return positions, self if size == self.n_rows else self.take(positions)
 
@@ -77,7 +81,8 @@ class Table:
         Columns match by name, or by position if either side has no names that are text.
         """
         names = self.names
-        if not (_has_text(names) and _has_text(fitted)) and set(names) != set(fitted):
+        by_name = (_has_text(names) and _has_text(fitted)) or set(names) == set(fitted)
+        if not (self.has_names and by_name):
             if len(names) != len(fitted):
                 raise ValueError(
                     f"X has {len(names)} features, but AnomalyDetector is expecting "
@@ -97,6 +102,7 @@ class Matrix(Table):
         self.rows, self.home = rows, rows.home
         self.n_rows, width = rows.shape
         self.names = rows.column_names or list(range(width))
+        self.has_names = rows.column_names is not None
 
     @cached_property
     def _columns(self) -> HostArray:
@@ -119,19 +125,40 @@ class Matrix(Table):
         return Matrix(part)
 
 
+def _wrapped(X: Any) -> Any:
+    """Return a frame as an eager one of Narwhals, and any other table computed."""
+    is_records = isinstance(X, list) and X and isinstance(X[0], dict)
+    if is_records or type(X) is dict or isinstance(X, str | os.PathLike | None):
+        what = "list of dicts" if is_records else type(X).__name__
+        raise TypeError(f"X must be a data frame or a matrix, not a {what}. Make a frame of it.")
+    if (pa := nw.dependencies.get_pyarrow()) and isinstance(X, pa.RecordBatch):
+        X = pa.Table.from_batches([X])
+    X = X.compute() if is_dask(X) else X
+    frame = X if isinstance(X, np.ndarray) else nw.from_native(X, pass_through=True)
+    return frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+
+
 def collected(X: Any) -> Any:
     """Return a lazy table computed, and anything else as it is."""
-    if is_dask(X):
-        return X.compute()
-    frame = X if isinstance(X, np.ndarray) else nw.from_native(X, pass_through=True)
-    return frame.collect().to_native() if isinstance(frame, nw.LazyFrame) else X
+    return nw.to_native(_wrapped(X), pass_through=True)
 
 
 def as_table(X: Any) -> Table:
     """Wrap a frame, an array, a sparse matrix or nested lists."""
-    X = collected(X)
-    frame = X if isinstance(X, np.ndarray) else nw.from_native(X, pass_through=True)
-    return Table(frame) if isinstance(frame, nw.DataFrame) else Matrix(as_rows(X))
+    X = _wrapped(X)
+    return Table(_without_views(X)) if isinstance(X, nw.DataFrame) else Matrix(as_rows(X))
+
+
+def _without_views(frame: nw.DataFrame[Any]) -> nw.DataFrame[Any]:
+    """Convert Arrow's string and binary views, in which it can neither search nor pick rows."""
+    if not frame.implementation.is_pyarrow():
+        return frame
+    pa, table = nw.get_native_namespace(frame), frame.to_native()
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    schema = pa.schema(
+        [field.with_type(plain.get(field.type, field.type)) for field in table.schema]
+    )
+    return frame if schema == table.schema else nw.from_native(table.cast(schema), eager_only=True)
 
 
 def listed(names: Sequence[Any]) -> str:

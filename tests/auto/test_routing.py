@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from pyod.models.hbos import HBOS
+from pyod.utils.ad_engine import ADEngine
+from sklearn.metrics import roc_auc_score
+
+import xpod
+from tests.auto.conftest import fitted
+
+
+def names(detector):
+    return [each["name"] for each in detector.explain()["detectors"]]
+
+
+def fail(self, X):
+    raise ArithmeticError("no luck")
+
+
+@pytest.mark.parametrize(
+    ("shape", "zeros", "third"),
+    [((300, 8), 0.7, ["ecod"]), ((300, 8), 0, ["pca"]), ((99, 8), 0, ["knn"]), ((6000, 11), 0, [])],
+)
+def test_routes(rng, shape, zeros, third):
+    detector = fitted(rng.normal(size=shape) * (rng.random(shape) >= zeros))
+    assert names(detector) == ["rshash", "lesinn", *third]
+    report, summary = detector.engine_report(), detector.explain()
+    assert summary["scoring_rule"] in report
+    for each in summary["detectors"]:
+        assert 0 < each["routing_confidence"] < 1
+        assert each["reason"] in report
+        assert each["evidence"] in report
+
+
+def test_a_category_counts_as_one_column(on_orders):
+    profile = on_orders.explain()["profile"]
+    assert (profile["n_columns"], profile["tied_share"]) == (6, 1 / 6)
+
+
+def test_a_broken_correlation_is_found_in_a_mixed_table(orders, rng):
+    orders["tax"] = 0.2 * orders["amount"] + rng.normal(0, 0.02, 600)
+    orders.loc[9, ["amount", "tax"]] = 45, 11
+    finding = fitted(orders).result_.findings[0]
+    assert finding["row"] == 9
+    assert "No feature deviates materially" in finding["narrative"]
+    assert "tax = 11 (high given the other columns)" in finding["narrative"]
+
+
+def test_a_minority_cluster_does_not_hide_true_outliers(rng):
+    X = rng.normal(size=(2000, 12))
+    X[:200] += 6
+    X[-20:] = rng.uniform(-3, 9, size=(20, 12))
+    assert fitted(X, contamination=0.01).result_.labels[-20:].sum() >= 18
+
+
+@pytest.mark.parametrize("shape", [(200, 5), (5000, 2), (200, 30), (150, 100)])
+def test_the_pyod_router_follows_adengine(rng, shape):
+    X, engine = rng.normal(size=shape), ADEngine()
+    plan = engine.plan_detection(engine.profile_data(X))
+    steps = [plan, *plan["alternatives"]]
+    served = fitted(X, router="pyod", contamination=0.02).explain()["detectors"]
+    for step, each in zip(steps, served, strict=True):
+        assert each["name"].lower() == step["detector_name"].lower()
+        assert each["routing_confidence"] == step["confidence"]
+        assert each["library"] == ("pyod" if each["name"] == "INNE" else "xpod")
+        assert each["contamination"] == 0.02
+
+
+def test_a_pyod_detector_by_name(rng, tmp_path):
+    X = rng.normal(size=(200, 3))
+    detector = fitted(X, None, mode="single", detector_name="hbos")
+    expected = HBOS().fit(X).decision_function(X)
+    np.testing.assert_array_equal(detector.decision_function(X), expected)
+    with pytest.raises(TypeError, match="PyOD's hbos cannot be saved without pickle"):
+        xpod.save(detector.to_pipeline(), tmp_path / "p")
+    with pytest.raises(ValueError, match=r"'hobs' is none of xpod's \(rshash, "):
+        fitted(X, mode="single", detector_name="hobs")
+
+
+def test_a_failing_member_is_dropped_and_reported(orders, monkeypatch):
+    monkeypatch.setattr(xpod.RSHashDetector, "fit", fail)
+    detector = fitted(orders)
+    assert names(detector) == ["lesinn", "pca"]
+    assert detector.explain()["dropped_detectors"] == {"rshash": "ArithmeticError: no luck"}
+    assert "rshash failed and was dropped" in detector.engine_report()
+    with pytest.raises(ArithmeticError):
+        fitted(orders, mode="single", detector_name="rshash")
+    monkeypatch.setattr(xpod.Detector, "fit", fail)
+    with pytest.raises(RuntimeError, match=r"Every detector failed .*no luck"):
+        fitted(orders)
+
+
+@pytest.mark.parametrize("name", ["breastw", "musk", "satimage-2"])
+def test_plain_anomalies_of_labelled_tables_are_found(labelled_data, name):
+    with np.load(labelled_data / "tabular" / f"{name}.npz") as data:
+        assert roc_auc_score(data["y"], fitted(data["X"]).result_.scores) > 0.98
