@@ -56,6 +56,7 @@ def test_numbers_and_truths(cells, values, column):
         "1/31/24 2:05 PM",
         "31.01.2024, 14:05:00",
         "31-Jan-24 14:05",
+        "2024-01-31 14:05:00 CEST",
         "Wed, 31 Jan 2024 14:05:00 GMT",
         "January 31st, 2024 2:05pm",
     ],
@@ -80,7 +81,13 @@ def test_a_series_counts_offsets():
 
 
 @pytest.mark.parametrize(
-    "cells", [["01234", "98765"], ["12345678901234567", "12345678901234568"], ["1.2.10", "2.0.11"]]
+    "cells",
+    [
+        ["01234", "98765"],
+        ["12345678901234567", "12345678901234568"],
+        ["1.2.10", "2.0.11"],
+        ["192.168.100.101"],
+    ],
 )
 def test_codes_stay_text(cells, column):
     assert column(cells) == cells
@@ -130,10 +137,17 @@ def test_a_number_can_mean_missing(column):
 
 
 @pytest.mark.parametrize(
-    "cells", [["1 kg", "2 kg", "3 kg", "4 kg"], ["1", "2", "3", "few", "many"]]
+    "cells",
+    [["1 kg", "2 kg", "3 kg", "4 kg"], ["USD 1", "USD 2", "R$ 3"], ["1", "2", "3", "few", "many"]],
 )
 def test_numbers_among_text_are_announced(cells, column):
-    with pytest.warns(UserWarning, match="column 'x' has numbers among text"):
+    with pytest.warns(UserWarning, match="column 'x' seems to hold numbers"):
+        assert column(cells) == cells
+
+
+def test_unread_dates_are_announced(column):
+    cells = [f"{day}. März 2024" for day in (1, 2, 3)]
+    with pytest.warns(UserWarning, match="seems to hold dates"):
         assert column(cells) == cells
 
 

@@ -143,6 +143,7 @@ def test_a_category_named_total_stays(write):
     [
         ("", "is empty"),
         (HEADER, "no rows"),
+        (CLEAN.replace("kg", "kg\ndate,name,mass"), "line 2.*--header-line 2"),
         (CLEAN + "2024-02-01,Oslo,1,5\n", "line 22: 4 cells, but the table has 3"),
         (CLEAN.replace(",Oslo", ',"Oslo', 1), "line 3: a quotation mark"),
         (CLEAN.replace(",Oslo", ',"Oslo', 2), "line 3: a quotation mark"),

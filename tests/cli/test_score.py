@@ -50,7 +50,7 @@ def test_other_forms_of_a_file_score_alike(fit, score, write, orders):
     clean = score(ORDERS)["anomaly_score"]
     orders.write_parquet("orders.parquet")
     forms = [
-        TEXT.upper(),
+        TEXT.upper().replace("_", " "),
         TEXT.partition("\n")[2],
         orders.select(*reversed(orders.columns[1:]), more=pl.lit("x")).write_csv(),
         orders.write_csv(separator=";", decimal_comma=True, datetime_format="%d/%m/%Y %H:%M"),

@@ -50,6 +50,11 @@ def test_the_time_column_is_found(time, flags, series):
     assert any(covers(span, OUTAGE) for span in found["top_spans"])
 
 
+def test_a_rising_first_column_is_the_time(series):
+    table = VALUES.select((pl.int_range(pl.len()) / 4).alias("depth"), "visits")
+    assert series(table)["columns_used"] == {"depth": "time", "visits": "channel"}
+
+
 def test_the_newest_row_may_come_first(series):
     forward, backward = (series(table)["top_spans"][0] for table in (VALUES, VALUES.reverse()))
     assert (forward["start"], forward["score"]) == (backward["start"], backward["score"])

@@ -44,6 +44,9 @@ def load_channels(arguments: argparse.Namespace, advance: Advance) -> Channels:
     loaded = loaded._replace(values=values)
     if time is None and len(source.names) > 1:
         time = next((name for name in clocks if _is_clock(values[name])), None)
+        first = values.get_column(source.names[0], default=None)
+        if time is None and values.width > 1 and first is not None and _rises(first):
+            time = first.name
 
     reasons = {n: _why_no_channel(values.get_column(n, default=None)) for n in source.names}
     left_out = {n: left_out.get(n, why) for n, why in reasons.items() if n in left_out or why}
@@ -91,6 +94,10 @@ def _is_clock(column: pl.Series) -> bool:
         return False
     known = column.drop_nulls()
     return bool(known.is_sorted() or known.is_sorted(descending=True) or _epoch_unit(known))
+
+
+def _rises(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() and column.is_sorted() and column.n_unique() == column.count()
 
 
 def _times(loaded: Loaded, column: pl.Series) -> pl.Series:

@@ -1,19 +1,15 @@
 """Turn the text of a table into values, reading each column in one way from end to end."""
 
-import re
 import warnings
 from collections.abc import Mapping, Sequence
 
 import polars as pl
 
+from xpod.cli.tables.guessing import guess_kind
 from xpod.cli.tables.source import Batch, Source, quoted
-from xpod.cli.tables.spellings import DATE, GAPS, NUMBER, TRUTH, Kind, are_truths, folded
+from xpod.cli.tables.spellings import DATE, GAPS, NUMBER, Kind, folded
 
-_SAMPLED = 1000
-_MOSTLY = 0.8  # of the cells: the others are then mistakes, and not a sign of text
-_DATE_NAME = re.compile(r"(?i)(?<![a-z])date|[ _](at|on)$|^(when|day|hour|timestamp)$")
-_SERIAL_DATE = r"^[345]\d{4}(?:[.,]\d+)?$"  # days since 1900, from 1982 to 2064
-_NUMBER_AND_WORD = r"^\W{0,3}\d[\d.,' ]*\W?(?:\pL{1,5}(?:/\pL+)?\d?)?$"
+_SAMPLED = 1000  # cells that usually answer a question about all
 
 
 class Column:
@@ -32,6 +28,9 @@ class Column:
             telling = some.filter(some.str.contains(self.kind.varying))
             if telling.is_empty():
                 continue
+            if self.kind is NUMBER and (marks := _evident_decimals(telling)):
+                self.spellings, self.doubt = marks, None
+                return
             read = {spelling: self.kind.read(telling, spelling) for spelling in self.spellings}
             most = max(values.count() for values in read.values())
             self.spellings = [spelling for spelling in read if read[spelling].count() == most]
@@ -78,28 +77,10 @@ class Typist:
         """Return what a column of text mostly holds, or None for text."""
         if cells.dtype != pl.String:
             return None
-        sample = self._sample(cells)
-        if sample.is_empty() or _are_codes(sample):
-            return None
-        if are_truths(sample):
-            return TRUTH
-        if _DATE_NAME.search(cells.name) and sample.str.contains(_SERIAL_DATE).all():
-            self._warn(
-                f"column {cells.name!r} may hold a spreadsheet's day numbers, and is read as "
-                "numbers. To use dates, format them as such before the export."
-            )
-        for kind in (NUMBER, date):
-            if any(kind.read(sample, s).count() >= _MOSTLY * len(sample) for s in kind.spellings):
-                return kind
-        words = sample.unique(maintain_order=True)
-        is_numeric = words.str.contains(_NUMBER_AND_WORD)
-        if 2 * is_numeric.sum() >= len(words) > 3:
-            example = words.filter(NUMBER.read(words, ".").is_null()).first() or words[0]
-            self._warn(
-                f"column {cells.name!r} has numbers among text such as {quoted(str(example))}, "
-                "so it is read as text. See --missing and --text."
-            )
-        return None
+        kind, caveat = guess_kind(cells, self._gaps, date)
+        if caveat:
+            self._warn(f"column {cells.name!r} {caveat}")
+        return kind
 
     def convert(self, batch: Batch) -> pl.DataFrame:
         """Return the values of the expected columns."""
@@ -114,16 +95,6 @@ class Typist:
         """Return the spellings that the columns of a kind have proved to have."""
         same = (c for c in self.columns.values() if c and c.kind.option == kind.option)
         return {column.spellings[0] for column in same if len(column.spellings) == 1}
-
-    def _sample(self, cells: pl.Series) -> pl.Series:
-        """Return folded cells from all over a column, without the gaps."""
-        cells = cells.drop_nulls()
-        for size in (_SAMPLED, len(cells)):  # all of them, if it is nearly empty
-            sample = folded(cells.sample(size, seed=0) if len(cells) > size else cells)
-            sample = sample.filter(~sample.is_in(self._gaps))
-            if len(sample) >= 20 or len(cells) <= size:
-                break
-        return sample
 
     def _settle(self, doubtful: dict[str, Column], texts: dict[str, Column], batch: Batch) -> None:
         """Look for a telling cell in other columns, then in later rows, then in the model."""
@@ -179,12 +150,12 @@ class Typist:
         return values.set(values.cast(pl.Float64).is_in(self._sentinels).fill_null(False), None)
 
     def _bad_cell(self, batch: Batch, name: str, kind: Kind, row: int) -> str:
-        as_text = "" if self.labels else ", or the column to --exclude"
-        return (
-            f"{self._source.locate(batch, row, name)}: "
-            f"{quoted(batch.cells[row, name])} is not {kind.noun} like the others. "
-            f"Correct it, or give it to --missing{as_text}."
-        )
+        advice = "Correct it, or give it to --missing"
+        advice += "." if self.labels else ", or the column to --exclude."
+        if row == 0 and self._source.separator and batch.places[0] < 100:
+            advice += f" If that line is the header, give --header-line {batch.places[0]}."
+        cell = quoted(batch.cells[row, name])
+        return f"{self._source.locate(batch, row, name)}: {cell} is not {kind.noun}. {advice}"
 
     def _tidy(self, cells: pl.Series) -> pl.Series:
         """Give each category one spelling: the model's, or else the commonest."""
@@ -213,17 +184,15 @@ class Typist:
         warnings.warn(f"{self._source.path}: {message}", stacklevel=1)
 
 
+def _evident_decimals(cells: pl.Series) -> list[str]:
+    """Return the mark that most cells use where it cannot part thousands. It saves reading them."""
+    ends = {mark: cells.str.contains(rf"[{mark}](\d\d?|\d{{4,}})$") for mark in NUMBER.spellings}
+    return [mark for mark, is_so in ends.items() if 2 * is_so.sum() > len(cells)]
+
+
 def _key(words: pl.Series) -> pl.Series:
     """Return what the spellings of one category have in common."""
     return folded(words).str.strip_suffix(".")
-
-
-def _are_codes(sample: pl.Series) -> bool:
-    """Say whether cells are padded like postcodes, or too long for a float to hold."""
-    digits = sample.filter(sample.str.contains(r"^\d+$"))
-    sizes = digits.str.len_bytes()
-    is_padded = digits.str.contains(r"^0\d{2}").any() and sizes.n_unique() == 1
-    return 2 * len(digits) > len(sample) and bool(is_padded or 2 * (sizes > 15).sum() > len(sizes))
 
 
 def _are_country_codes(words: pl.DataFrame) -> bool:

@@ -1,5 +1,7 @@
 """A table in a file, read a batch of rows at a time."""
 
+import re
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -42,7 +44,7 @@ class Source(ABC):
         """Return the column of that name, or else the one that differs only in case and spaces."""
         if name in self.names:
             return name
-        alike = [own for own in self.names if own.casefold() == name.strip().casefold()]
+        alike = [own for own in self.names if _squeezed(own) == _squeezed(name)]
         return alike[0] if len(alike) == 1 else None
 
     def require(self, name: str, wanted_by: str) -> str:
@@ -54,6 +56,10 @@ class Source(ABC):
                 f"Its columns are {listed(self.names)}."
             )
         return found
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def unique_names(header: Sequence[str]) -> list[str]:

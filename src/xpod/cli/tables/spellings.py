@@ -14,7 +14,8 @@ GAPS = (
     *("na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "nil", "missing"),
     *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 )
-_TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
+TRUTH_WORDS = {"true": True, "yes": True, "false": False, "no": False}
+# These are read where a model expects truth values, but elsewhere may be grades or counts.
 _TRUTH_SIGNS = {"t": True, "y": True, "1": True, "f": False, "n": False, "0": False}
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
@@ -27,7 +28,7 @@ _DATE = (
     r"(?<a>\d{4}|\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?(?<mark>[-/. ]) ?"
     r"(?<b>\d{4}|\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?(?:[-/.,]? ?\b(?<c>\d{4}|\d\d?))?"
     r"(?:(?:t|,? +|:)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,](?<part>\d{1,9}))?)?"
-    r" ?(?<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?<zone>[+-]\d\d):?(?<zone_minute>\d\d)?)?)?$"
+    r" ?(?<half>[ap]m)? ?(?:z|utc|[a-z]{1,3}t)?(?:(?<zone>[+-]\d\d):?(?<zone_minute>\d\d)?)?)?$"
 )
 
 
@@ -128,13 +129,8 @@ def _read_any_dates(cells: pl.Series, order: str, in_utc: bool) -> pl.Series:
 
 def _read_truths(cells: pl.Series, _: str) -> pl.Series:
     words = cells.unique().drop_nulls()
-    truths = folded(words).replace_strict(_TRUTHS | _TRUTH_SIGNS, default=None)
+    truths = folded(words).replace_strict(TRUTH_WORDS | _TRUTH_SIGNS, default=None)
     return cells.replace_strict(words, truths, default=None, return_dtype=pl.Boolean)
-
-
-def are_truths(cells: pl.Series) -> bool:
-    """Say whether folded cells are all words such as yes and no. Single letters may be grades."""
-    return bool(cells.is_in(list(_TRUTHS)).all())
 
 
 class Kind(NamedTuple):
