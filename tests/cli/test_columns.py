@@ -147,7 +147,7 @@ def test_numbers_among_text_are_announced(cells, column):
 
 def test_unread_dates_are_announced(column):
     cells = [f"{day}. März 2024" for day in (1, 2, 3)]
-    with pytest.warns(UserWarning, match="seems to hold dates"):
+    with pytest.warns(UserWarning, match=r"seems to hold dates.*1\. März"):
         assert column(cells) == cells
 
 

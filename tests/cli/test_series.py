@@ -26,7 +26,7 @@ def covers(span, row):
 
 def test_it_prints_writes_and_draws_what_python_finds(command):
     out = command("series", VISITS, "--out", "o.csv", "--report", "r.html").out
-    detector = TimeSeriesDetector(contamination=0.05, random_state=0).fit(VALUES)
+    detector = TimeSeriesDetector(random_state=0).fit(VALUES)
     assert [row[:-2] for row in cells_of("o.csv")] == cells_of(VISITS)
     np.testing.assert_array_equal(pl.read_csv("o.csv")["anomaly_score"], detector.decision_scores_)
     start, end, _ = detector.intervals()[0]

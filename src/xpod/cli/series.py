@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options."""
     options.add_results(parser, "spans")
     parser.add_argument("--time", metavar="NAME", help="the time column (default: the first found)")
-    options.add_fitting(parser, 0.05, detector=False)
+    options.add_fitting(parser, 0.1, detector=False)
     options.add_columns(parser, text=False)
     options.add_file(parser)
 

@@ -38,9 +38,10 @@ def guess_kind(cells: pl.Series, gaps: Sequence[str], date: Kind) -> tuple[Kind 
     for (noun, pattern), kind in zip(_ALMOST.items(), (date, NUMBER), strict=True):
         unread = words.filter(kind.read(words, kind.spellings[0]).is_null())
         if 2 * words.str.contains(pattern).sum() >= len(words) > 2 and len(unread):
+            written = cells.filter(folded(cells) == unread[0])[0]
             return None, (
                 f"seems to hold {noun}, but is read as text because of cells such as "
-                f"{quoted(unread[0])}. See --missing and --text."
+                f"{quoted(written)}. See --missing and --text."
             )
     return None, ""
 
