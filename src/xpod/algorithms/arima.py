@@ -13,7 +13,7 @@ from xpod.savable import check_floats, check_integers, require, saved_as
 
 Order = tuple[int, int, int]
 
-HIGHEST_ORDER: Order = (64, 2, 64)
+HIGHEST_ORDER: Order = (32, 2, 16)
 _TRIED_AR, _TRIED_MA = (0, 1, 2, 3, 5, 8), (0, 1, 2)
 _MOST_STEPS = 5000  # that an estimate reads
 _STEPS_PER_TERM = 10

@@ -76,8 +76,10 @@ class ConsensusModel(NamedTuple):
     def check_for(self, n_channels: int) -> None:
         require(isinstance(self.forecast, ResidualModel), "the forecaster is missing")
         require(isinstance(self.scales, list) and self.scales, "there are no scales")
-        for part in (self.forecast, *self.scales):
-            part.check_for(n_channels)
+        self.forecast.check_for(n_channels)
+        for scale in self.scales:
+            require(isinstance(scale, Scale), "a scale has a wrong type")
+            scale.check_for(n_channels)
 
 
 def middle_window(values: HostArray) -> int:

@@ -22,6 +22,7 @@ from xpod.savable import check_floats, require, saved_as
 _FEWEST_EVENTS = 2  # a lone event counts as none
 _FEWEST_WINDOWS = 8  # side by side in the training series, for a level to be learnt
 _MOST_WINDOWS = 4096  # that a level learns from
+_FAR = 10  # times the median distance
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples fall evenly on the phases of any period
 
 
@@ -73,7 +74,7 @@ def fit(z: Array, start_level: int, epsilon: float) -> list[Level]:
     return levels
 
 
-def score(levels: list[Level], start_level: int, z: Array) -> Array:
+def score(z: Array, levels: list[Level], start_level: int) -> Array:
     """Return the events over each step of a new series, leaving out levels too coarse for it.
 
     The grid starts from the latest step, so that none is padded and the earliest are left over.
@@ -123,6 +124,11 @@ def _fit_level(windows: Array, epsilon: float) -> tuple[Level, Array]:
     # Three windows of two values are always equally far. Rounding must not make one an event.
     slack = math.sqrt(xp.finfo(distances.dtype).eps)
     cutoffs = (below + (above - below) * (position % 1)) * (1 + slack) + slack
+    if epsilon > 0:
+        # The windows over a huge spike tie too, but far from the others: all are events.
+        top, median = ordered[:, -1:], ordered[:, ordered.shape[1] // 2, None]
+        is_hidden = (top <= cutoffs) & (top > _FAR * median + slack)
+        cutoffs = xp.where(is_hidden, top * (1 - slack), cutoffs)
     return Level(gaussian, cutoffs), distances
 
 

@@ -22,7 +22,7 @@ class Units(NamedTuple):
     def of(self, values: HostArray) -> HostArray:
         """Return `values` (steps, channels) in these units, keeping their float type."""
         with np.errstate(over="ignore"):
-            z = (values - self.centre) / self.spread
+            z: HostArray = (values - self.centre) / self.spread
         return np.clip(z, -_LIMIT, _LIMIT, out=z).astype(values.dtype, copy=False)
 
     def check_for(self, n_channels: int) -> None:
@@ -46,4 +46,4 @@ def fit_units(values: HostArray) -> Units:
 
 def bounded(z: HostArray) -> HostArray:
     """Return values in these units held to 10 spreads, so that no few of them rule a fit."""
-    return np.clip(z, -_FITTED_LIMIT, _FITTED_LIMIT)  # type: ignore[no-any-return]
+    return np.clip(z, -_FITTED_LIMIT, _FITTED_LIMIT)

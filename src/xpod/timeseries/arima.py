@@ -30,7 +30,7 @@ class ARIMADetector(ForecastDetector):
     Parameters
     ----------
     order : (p, d, q) or "auto", default "auto"
-        The autoregressive terms, differences and moving-average terms, at most (64, 2, 64).
+        The autoregressive terms, differences and moving-average terms, at most (32, 2, 16).
         "auto": d by the KPSS test, then p up to 8 and q up to 2 by BIC.
     smoothing : int, default 1
         Score the root mean square over windows of this many steps, for lasting anomalies.

@@ -12,6 +12,7 @@ from xpod.algorithms.units import Units, bounded, fit_units
 from xpod.algorithms.windows import check_length
 from xpod.backends import HOST, Backend
 from xpod.backends.base import FLOAT64
+from xpod.backends.compiling import run_whole
 from xpod.savable import require, saved_as
 from xpod.timeseries.base import SeriesDetector, ties_expected
 
@@ -109,9 +110,9 @@ class DWTMLEADDetector(SeriesDetector):
             raise ValueError(f"quantile_epsilon must be in [0, 1], got {epsilon!r}.")
         _check_length(values, start_level, 2)
         units = fit_units(values)
-        z = units.of(values)
-        scores = dwt_mlead.score_own(backend.from_host(z), start_level, float(epsilon))
-        levels = dwt_mlead.fit(backend.from_host(bounded(z)), start_level, float(epsilon))
+        z, settings = units.of(values), {"start_level": start_level, "epsilon": float(epsilon)}
+        scores = run_whole(dwt_mlead.score_own, backend.from_host(z), **settings)
+        levels = run_whole(dwt_mlead.fit, backend.from_host(bounded(z)), **settings)
         levels = [place(level, HOST, FLOAT64) for level in levels]
         return WaveletModel(units, start_level, levels), backend.to_host(scores)
 
@@ -120,4 +121,4 @@ class DWTMLEADDetector(SeriesDetector):
         _check_length(values, start_level, levels[0].window)
         z = backend.from_host(units.of(values))
         levels = [place(level, backend, backend.float_of(z)) for level in levels]
-        return backend.to_host(dwt_mlead.score(levels, start_level, z))
+        return backend.to_host(run_whole(dwt_mlead.score, z, levels, start_level=start_level))

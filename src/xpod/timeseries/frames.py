@@ -1,5 +1,7 @@
 """Split a frame or a labelled series into its channels and its times."""
 
+import contextlib
+import datetime
 from typing import Any
 
 import narwhals as nw
@@ -23,25 +25,27 @@ def split_times(X: Any) -> tuple[Any, Timeline | None]:
     if not isinstance(data, nw.DataFrame):
         return X, None
     columns = [data.get_column(name) for name in data.columns]
-    found = [column for column in columns if not _is_channel(column)]
-    timelines = [_timeline(column) for column in found]
+    found = {column.name: _timeline(column) for column in columns if not _is_channel(column)}
     if len(found) > 1:
-        names = ", ".join(repr(column.name) for column in found)
+        names = ", ".join(map(repr, found))
         raise ValueError(f"X has more than one time column ({names}). Keep one of them.")
     if not found and len(columns) > 1:
-        found = [column for column in columns if _counts_time(column)][:1]
-        timelines = [Timeline(column.to_numpy().copy(), None) for column in found]
+        clocks = [column for column in columns if _is_clock(column)][:1]
+        found = {clock.name: Timeline(clock.to_numpy().copy(), None) for clock in clocks}
     if not found:
         return data.to_native(), _from_index(data)
-    return data.drop([found[0].name]).to_native(), timelines[0]
+    ((name, timeline),) = found.items()
+    return data.drop([name]).to_native(), timeline
 
 
 def _is_channel(column: nw.Series[Any]) -> bool:
+    if column.dtype == nw.Object:
+        return not any(isinstance(value, datetime.date) for value in column.drop_nulls()[:1])
     return not (column.dtype.is_temporal() or column.dtype == nw.String)
 
 
-def _counts_time(column: nw.Series[Any]) -> bool:
-    """Whether numbers are a clock, such as seconds since the epoch, and no measurement."""
+def _is_clock(column: nw.Series[Any]) -> bool:
+    """Whether numbers count time, such as seconds since the epoch, and measure nothing."""
     if str(column.name).lower() not in _NUMERIC_TIME_NAMES or not column.dtype.is_numeric():
         return False
     values = column.to_numpy()
@@ -50,21 +54,22 @@ def _counts_time(column: nw.Series[Any]) -> bool:
 
 def _from_index(data: Any) -> Timeline | None:
     index = nw.maybe_get_index(data)
-    if index is None:
+    if index is None or index.nlevels > 1:
         return None
     if hasattr(index, "to_timestamp"):  # periods
         index = index.to_timestamp()
-    if index.dtype.kind not in "mM":
+    labels = nw.from_native(index.to_series(name="index"), series_only=True)
+    if labels.dtype == nw.String:
+        with contextlib.suppress(ValueError):  # then they are only names
+            return _timeline(labels)
         return None
-    return _timeline(nw.from_native(index.to_series(name="index"), series_only=True))
+    return None if _is_channel(labels) else _timeline(labels)
 
 
 def _timeline(column: nw.Series[Any]) -> Timeline:
-    if column.dtype == nw.String:
-        column = _parsed(column)
-    if column.null_count():
-        row = column.is_null().arg_true()[0]
-        raise ValueError(f"The time is missing at row {row}, in {column.name!r}.")
+    if column.dtype in (nw.String, nw.Object):
+        return _from_objects(column)
+    _check_whole(column)
     if column.dtype == nw.Time:
         raise ValueError(f"Column {column.name!r} holds times of day. Give them a date.")
     zone = getattr(column.dtype, "time_zone", None)
@@ -74,14 +79,28 @@ def _timeline(column: nw.Series[Any]) -> Timeline:
     return Timeline(times.astype("M8[D]" if column.dtype == nw.Date else times.dtype), zone)
 
 
-def _parsed(text: nw.Series[Any]) -> nw.Series[Any]:
-    """Read ISO 8601. Other forms are refused, since a day can be taken for a month."""
+def _from_objects(column: nw.Series[Any]) -> Timeline:
+    """Read Python's dates, or ISO 8601 text. In other text a day could be taken for a month."""
+    values = column.drop_nulls().to_list()
     try:
-        if text.drop_nulls().str.contains(r"^\d{4}-\d\d-\d\d").all():
-            return text.str.to_datetime()
-    except (ValueError, NotImplementedError):
-        pass
-    raise ValueError(
-        f"Column {text.name!r} holds text that is not ISO 8601 timestamps. A series takes "
-        "numeric channels and at most one time column: convert this one or drop it."
-    )
+        times = [datetime.datetime.fromisoformat(str(value)) for value in values]
+    except ValueError as error:
+        raise ValueError(
+            f"Column {column.name!r} holds text that is not ISO 8601 times ({error}). A series "
+            "takes numeric channels and at most one time column: convert this one or drop it."
+        ) from None
+    _check_whole(column)
+    zones = {time.tzinfo for time in times} or {None}
+    if zones == {None}:
+        are_days = all(type(value) is datetime.date for value in values)
+        return Timeline(np.array(times, "M8[D]" if are_days else "M8[us]"), None)
+    if None in zones:
+        raise ValueError(f"Column {column.name!r} mixes times with and without a UTC offset.")
+    instants = [time.astimezone(datetime.UTC).replace(tzinfo=None) for time in times]
+    return Timeline(np.array(instants, "M8[us]"), str(*zones) if len(zones) == 1 else "UTC")
+
+
+def _check_whole(column: nw.Series[Any]) -> None:
+    if column.null_count():
+        row = int(np.argmax(column.is_null().to_numpy()))
+        raise ValueError(f"The time is missing at row {row}, in {column.name!r}.")

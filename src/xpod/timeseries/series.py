@@ -24,6 +24,8 @@ class Series(NamedTuple):
 
     def aligned(self, scores: HostArray) -> Array:
         """Return the steps' scores in the order, float type and library of the input."""
+        if np.isnan(scores).any():
+            raise ValueError("X or the model holds values too large to compute with.")
         by_row = np.empty(len(scores), self.values.dtype)
         rows = slice(None) if self.order is None else self.order
         by_row[rows] = np.minimum(scores, np.finfo(by_row.dtype).max)
@@ -75,7 +77,7 @@ def _check_values(values: HostArray, names: Sequence[Any]) -> bool:
         row, channel = divmod(int(is_infinite.argmax()), values.shape[1])
         raise ValueError(f"X contains infinity at row {row}, channel {names[channel]!r}.")
     if (is_empty := np.isnan(values).all(axis=0)).any():
-        raise ValueError(f"Every value of channel {names[is_empty.argmax()]!r} is missing.")
+        raise ValueError(f"Every value of channel {names[int(is_empty.argmax())]!r} is missing.")
     return False
 
 

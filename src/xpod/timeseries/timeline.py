@@ -25,17 +25,18 @@ class Timeline(NamedTuple):
         return np.argsort(self.times, kind="stable")
 
     def at(self, rows: HostArray) -> list[Any]:
-        """Return times as Python's own types, or as NumPy's where those would lose digits."""
-        times = self.times[rows]
-        if times.dtype.kind in "mM" and np.datetime_data(times.dtype)[0] == "ns":
-            coarse = times.astype(f"{times.dtype.kind}8[us]")
-            if np.any(coarse != times):
-                return list(times)
-            times = coarse
+        """Return times as Python's own types, or as NumPy's where those cannot hold them."""
+        exact = times = self.times[rows]
+        if times.dtype.kind in "mM":
+            if np.datetime_data(times.dtype)[0] == "ns":
+                times = times.astype(f"{times.dtype.kind}8[us]")
+            # NumPy gives integers for what Python's types cannot hold.
+            if np.any(times != exact) or int in map(type, times.tolist()):
+                return list(exact)
         if self.zone is None:
             return list(times.tolist())
-        zone = _zone(self.zone)
-        return [time.replace(tzinfo=datetime.UTC).astimezone(zone) for time in times.tolist()]
+        zone, moments = _zone(self.zone), times.astype("M8[us]").tolist()
+        return [time.replace(tzinfo=datetime.UTC).astimezone(zone) for time in moments]
 
     def check(self) -> None:
         is_array = isinstance(self.times, np.ndarray) and self.times.ndim == 1

@@ -53,6 +53,9 @@ def train(
     need(settings, "jax", "optax")
     from xpod.backends.jax_training import descend
 
+    if not z.any():  # a constant series, which an untrained network gets exactly right
+        return network
+
     windows = windows_of(bounded(z).astype(np.float32), window)
 
     def batch(counts: HostArray, ends: HostArray, *shape: int) -> tuple[HostArray, ...]:
