@@ -31,9 +31,10 @@ def test_routes(rng, shape, zeros, third):
         assert each["evidence"] in report
 
 
-def test_a_category_counts_as_one_column(on_orders):
-    profile = on_orders.explain()["profile"]
-    assert (profile["n_columns"], profile["tied_share"]) == (6, 1 / 6)
+def test_numbers_decide_the_route_of_a_mixed_table(orders, rng):
+    flags = {f"flag{number}": rng.random(600) < 0.3 for number in range(9)}
+    assert names(fitted(orders.assign(**flags)))[2] == "pca"
+    assert names(fitted(orders.assign(**flags).select_dtypes(bool)))[2] == "ecod"
 
 
 def test_a_broken_correlation_is_found_in_a_mixed_table(orders, rng):
@@ -43,6 +44,13 @@ def test_a_broken_correlation_is_found_in_a_mixed_table(orders, rng):
     assert finding["row"] == 9
     assert "No feature deviates materially" in finding["narrative"]
     assert "tax = 11 (high given the other columns)" in finding["narrative"]
+
+
+def test_uncommon_categories_and_gaps_do_not_outrank_outliers(orders, rng):
+    orders.loc[100:109, "amount"] = np.nan
+    orders.loc[200:209, "city"] = "Kyoto"
+    orders.loc[:2, "amount"] = 50 + 5.5 * 5
+    assert {each["row"] for each in fitted(orders).result_.findings[:3]} == {0, 1, 2}
 
 
 def test_a_minority_cluster_does_not_hide_true_outliers(rng):

@@ -79,6 +79,18 @@ class Fitted(NamedTuple):
     result: AnomalyResult
 
 
+class _View(NamedTuple):
+    """Some features of the sample."""
+
+    Z: HostArray
+    seen: HostArray  # their places among all the features
+    is_number: HostArray
+
+    def numbers(self) -> "_View":
+        own = np.flatnonzero(self.is_number)
+        return _View(members.select(self.Z, own), self.seen[own], self.is_number[own])
+
+
 def fit(
     X: Any, preprocessor: Any, config: AnomalyConfig, options: UnsupervisedConfig, journal: Journal
 ) -> Fitted:
@@ -117,16 +129,17 @@ def _learn(
     """Return a pipeline that lacks only its threshold, and the scores of the sampled rows."""
     wide = sample.astype(np.float64, copy=False)
     usual = usual_range(wide)
-    baseline = fit_baseline(wide, usual, np.array([f.role == "value" for f in reader.features]))
+    is_number = np.array([feature.role == "value" for feature in reader.features])
+    baseline = fit_baseline(wide, usual, is_number)
     # Constant features would only dilute the detectors; the fences watch them.
     is_seen = baseline.deviation > 0
     is_seen |= reader.encoding is None or not is_seen.any()
     seen = np.flatnonzero(is_seen).astype(np.int32)
-    Z = members.select(sample, seen)
+    view = _View(members.select(sample, seen), seen, is_number[seen])
 
-    profile = Profile.of(Z, [reader.features[at] for at in seen], n_rows)
-    served, scores, dropped = _fit_members(choose(profile, config), Z, config, journal)
-    ensemble = Ensemble([member for _, member in served], seen)
+    profile = Profile.of(view.Z, view.is_number, n_rows)
+    served, scores, dropped = _fit_members(choose(profile, config), view, config, journal)
+    ensemble = Ensemble([member for _, member in served])
     fences = fit_fences(wide, usual, scores)
     described = summary.describe_members(config, profile, served)
     if dropped:
@@ -136,14 +149,14 @@ def _learn(
 
 
 def _fit_members(
-    choices: list[Choice], Z: HostArray, config: AnomalyConfig, journal: Journal
+    choices: list[Choice], view: _View, config: AnomalyConfig, journal: Journal
 ) -> tuple[list[tuple[Choice, Member]], HostArray, dict[str, str]]:
     """Return the members that could be fitted, their joint scores, and why the others failed."""
     is_auto = config.mode == "auto"
     seeds: list[Seed] = [config.random_state]
     if is_auto:
         seeds = generator(config.random_state).integers(2**31, size=len(choices)).tolist()
-    copies = members.Copies.within(Z) if is_auto else None
+    copies = members.Copies.within(view.Z) if is_auto else None
     served, scores, errors = [], [], {}
     for choice, seed in zip(choices, seeds, strict=True):
         journal.check_cancelled()
@@ -153,6 +166,7 @@ def _fit_members(
         )
         if journal.folder is not None:
             members.refuse_to_save(name, detector)  # now, not after the work
+        Z, seen, _ = view.numbers() if choice.sees_numbers_only else view
         try:
             own = members.fit_detector(detector, Z, copies)
         except Exception as error:
@@ -161,7 +175,8 @@ def _fit_members(
             journal.log.info("dropped %s after %s", name, type(error).__name__)
             errors[name] = error
             continue
-        member = Member.of(name, detector, own, standardize=is_auto)
+        member = Member.of(name, detector, seen)
+        member = member.centred_on(own) if is_auto else member
         served.append((choice, member))
         scores.append(member.standardized(own))
     dropped = {name: f"{type(error).__name__}: {error}" for name, error in errors.items()}

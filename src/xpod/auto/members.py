@@ -61,8 +61,8 @@ class Copies(NamedTuple):
     """The rows of a matrix that it holds more than once."""
 
     rows: HostArray  # their positions
-    distinct: HostArray
-    which: HostArray  # for each of them, its place in `distinct`
+    firsts: HostArray  # the position of one of each kind
+    which: HostArray  # for each of `rows`, its place in `firsts`
 
     @classmethod
     def within(cls, Z: HostArray) -> "Copies":
@@ -70,7 +70,7 @@ class Copies(NamedTuple):
         _, group, counts = np.unique(as_bytes, return_inverse=True, return_counts=True)
         rows = np.flatnonzero(counts[group] > 1)
         _, first, which = np.unique(group[rows], return_index=True, return_inverse=True)
-        return cls(rows, Z[rows[first]], which)
+        return cls(rows, rows[first], which)
 
 
 def fit_detector(detector: Any, Z: HostArray, copies: Copies | None) -> HostArray:
@@ -84,7 +84,7 @@ def fit_detector(detector: Any, Z: HostArray, copies: Copies | None) -> HostArra
         warnings.filterwarnings("ignore", r"\d+ rows were flagged instead of")
         scores = np.array(detector.fit(Z).decision_scores_, np.float64)
     if copies is not None and len(copies.rows):
-        scores[copies.rows] = detector.decision_function(copies.distinct)[copies.which]
+        scores[copies.rows] = detector.decision_function(Z[copies.firsts])[copies.which]
     if not np.isfinite(scores).all():
         raise ValueError(f"{type(detector).__name__} gave scores that are not finite.")
     return scores
@@ -93,20 +93,23 @@ def fit_detector(detector: Any, Z: HostArray, copies: Copies | None) -> HostArra
 @saved_as("auto.member")
 @dataclass(frozen=True)
 class Member:
-    """A fitted detector, and the mean and deviation that standardise its score."""
+    """A fitted detector, what it looks at, and the mean and deviation of its score."""
 
     name: str
     detector: Any
+    seen: HostArray  # int32, ascending: its features
     mean: float = 0.0
     deviation: float = 1.0
 
     @classmethod
-    def of(cls, name: str, detector: Any, scores: HostArray, *, standardize: bool) -> Self:
-        kept = detector._thinned(2) if isinstance(detector, TableDetector) else detector
-        if not standardize:
-            return cls(name, kept)
+    def of(cls, name: str, detector: Any, seen: HostArray) -> Self:
+        is_ours = isinstance(detector, TableDetector)
+        return cls(name, detector._thinned(2) if is_ours else detector, seen)
+
+    def centred_on(self, scores: HostArray) -> Self:
+        """Return the member that gives z-scores against these."""
         training = TrainingScores(scores)
-        return cls(name, kept, training.mean, training.deviation or 1.0)
+        return replace(self, mean=training.mean, deviation=training.deviation or 1.0)
 
     @property
     def is_ours(self) -> bool:
@@ -150,22 +153,27 @@ def refuse_to_save(name: str, detector: Any) -> None:
 @saved_as("auto.ensemble")
 @dataclass(frozen=True)
 class Ensemble:
-    """One to three members, and the features that they look at."""
+    """One to three members."""
 
     members: list[Member]
-    seen: HostArray  # int32, ascending
 
     def score(self, rows: Rows) -> HostArray:
         """Return the mean of the members' standardised scores."""
-        if len(self.seen) < rows.shape[1]:
-            rows = Rows(select(rows.block(0, rows.shape[0]), self.seen))
-        return mean_of([member.score(rows) for member in self.members])
+        scores, views = [], {}
+        for member in self.members:
+            if (key := member.seen.tobytes()) not in views:
+                is_whole = len(member.seen) == rows.shape[1]
+                views[key] = (
+                    rows if is_whole else Rows(select(rows.block(0, rows.shape[0]), member.seen))
+                )
+            scores.append(member.score(views[key]))
+        return mean_of(scores)
 
     def check_for(self, n_features: int) -> None:
-        (width,) = check_integers("the features seen", self.seen, range(n_features), None)
         require(self.members, "there is no member")
         for member in self.members:
             require(isinstance(member, Member), "a member is missing")
+            (width,) = check_integers("a member's features", member.seen, range(n_features), None)
             require(member.detector.n_features_in_ == width, "a member has another width")
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from xpod._typing import HostArray
 from xpod.auto.config import AnomalyConfig
-from xpod.auto.encoders import Feature
 from xpod.auto.members import pyod_engine
 from xpod.registry import DETECTORS
 
@@ -19,20 +18,19 @@ class Profile(NamedTuple):
     """What routing knows of the columns that the detectors will see."""
 
     n_rows: int
-    n_columns: int
     n_features: int
-    tied_share: float  # of the columns, those in which one value fills half of the rows
+    n_numbers: int  # of the features, those that are quantities and not indicators or dates
+    tied_share: float  # of those, the ones in which one value fills half of the rows; 1 if none
 
     @classmethod
-    def of(cls, sample: HostArray, features: list[Feature], n_rows: int) -> "Profile":
+    def of(cls, sample: HostArray, is_number: HostArray, n_rows: int) -> "Profile":
         """Describe a sample of the matrix that the detectors will see."""
-        is_tied: dict[Any, np.bool_] = {}
-        for values, feature in zip(sample.T, features, strict=True):
-            if feature.source not in is_tied:  # of a category, the commonest value comes first
-                half = len(values) // 2
-                common = 1 if feature.role == "level" else np.partition(values, half)[half]
-                is_tied[feature.source] = 2 * np.count_nonzero(values == common) >= len(values)
-        return cls(n_rows, len(is_tied), len(features), float(np.mean([*is_tied.values()])))
+        numbers, half = sample.T[is_number], len(sample) // 2
+        medians = np.partition(numbers, half)[:, half, None]
+        is_tied = 2 * np.count_nonzero(numbers == medians, axis=1) >= len(sample)
+        return cls(
+            n_rows, sample.shape[1], len(numbers), float(is_tied.mean()) if len(numbers) else 1.0
+        )
 
 
 class Evidence(NamedTuple):
@@ -73,29 +71,29 @@ ROUTES = (  # the first that applies is taken
     Route(
         "tied",
         lambda table: table.tied_share >= 0.5,
-        Evidence(9, 0, 0, 0, {"rshash": 0, "lesinn": 0, "ecod": 0}),
+        Evidence(9, 5, 80.8, 77.8, {"rshash": 79.7, "lesinn": 77.2, "ecod": 81.8}),
     ),
     Route(
         "narrow",
-        lambda table: table.n_columns <= 10 and table.n_rows >= 20 * table.n_features,
-        Evidence(9, 0, 0, 0, {"rshash": 0, "lesinn": 0, "pca": 0}),
+        lambda table: table.n_numbers <= min(10, table.n_rows / 20),
+        Evidence(5, 3, 74.0, 71.0, {"rshash": 73.6, "lesinn": 74.3, "pca": 73.7}),
     ),
     Route(
         "small",
         lambda table: table.n_rows <= 5000,
-        Evidence(9, 0, 0, 0, {"rshash": 0, "lesinn": 0, "knn": 0}),
+        Evidence(8, 4, 79.1, 78.6, {"rshash": 76.3, "lesinn": 80.0, "knn": 80.4}),
     ),
     Route(
         "large",
         lambda table: True,
-        Evidence(9, 0, 0, 0, {"rshash": 0, "lesinn": 0}),
+        Evidence(5, 4, 75.1, 71.9, {"rshash": 76.0, "lesinn": 73.7}),
     ),
 )
 _REASONS = {
     "rshash": "Every table: it finds thinly filled regions of a few columns at a time.",
     "lesinn": "Every table: it finds rows far from all others, and keeps rising with distance.",
-    "ecod": "Half of the columns or more mostly hold one value, so it counts the rare ones.",
-    "pca": "With few columns and many rows, the covariance shows a broken correlation.",
+    "ecod": "The columns mostly hold a few common values, so it counts the rare ones.",
+    "pca": "With few numeric columns and many rows, the covariance shows a broken correlation.",
     "knn": "With few rows, exact neighbours are cheap and follow the shape of the data.",
 }
 
@@ -108,6 +106,7 @@ class Choice(NamedTuple):
     reason: str = ""
     confidence: float = 1.0
     evidence: str = ""
+    sees_numbers_only: bool = False
 
 
 def parameters_for(name: str, n_rows: int) -> dict[str, Any]:
@@ -142,6 +141,8 @@ def choose(profile: Profile, config: AnomalyConfig) -> list[Choice]:
             _REASONS[name],
             route.evidence.confidence,
             route.evidence.about(name),
+            # To a covariance, a category that holds 2% of the rows is 7 deviations out.
+            sees_numbers_only=name == "pca",
         )
         for name in route.detectors
     ]
