@@ -118,7 +118,7 @@ def fit_expectations(z: HostArray) -> Expectations:
 
     rank = max(1, min(n_features, _MOST_RANK, size // _ROWS_PER_RANK))
     span = np.eye(n_features) if n_features <= _MOST_RANK else _leading_span(standard, rank)
-    reduced = standard @ span
+    reduced = standard if n_features <= _MOST_RANK else standard @ span
     variances, turns = np.linalg.eigh(reduced.T @ reduced)
     variances, basis = np.maximum(variances[-rank:], 0), turns[:, -rank:].T @ span.T
     rest = 0.0

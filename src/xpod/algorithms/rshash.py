@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from xpod._typing import Array, HostArray, Seed
-from xpod.algorithms.model import LeftOut, arrays_of, check_count, check_fittable, check_model_size
+from xpod.algorithms.model import LeftOut, check_count, check_fittable, check_model_size
 from xpod.algorithms.sampling import draw_samples, generator
 from xpod.algorithms.scaling import fit_scaling
-from xpod.backends import HOST, holder
+from xpod.backends import holder
 from xpod.backends.base import Cost
 from xpod.backends.rows import Rows
-from xpod.kernels.cells import Grids, cell_keys, look_up
-from xpod.kernels.indexing import positions, take, take_own
+from xpod.kernels.cells import Grids, look_up, row_look_up
+from xpod.kernels.counting import count_cells, fill_table, sample_ranges
+from xpod.kernels.indexing import positions, take_own
 from xpod.kernels.scaling import Scaling, rescale
 from xpod.savable import saved_as
 
@@ -39,13 +40,8 @@ class RSHashModel(NamedTuple):
         """Return the negated mean of ``log2(1 + count)``."""
         return _negated_mean(look_up(X, self.scaling, self.grids), self.grids.values.shape[0])
 
-    def row_scorer(self) -> Callable[[bytes], float] | None:
-        """Return `score` for one row of packed, finite float64, where a kernel is made for that."""
-        is_narrow = any(array.dtype.char == "f" for array in arrays_of(self))
-        if is_narrow or self.grids.table is None or not HOST.is_fused:
-            return None
-        from xpod.kernels.cpu.cells import row_look_up
-
+    def row_scorer(self) -> Callable[[bytes], float]:
+        """Return `score` for one row of packed, finite float64, with the least overhead."""
         total, count = row_look_up(self.scaling, self.grids), self.grids.values.shape[0]
         return lambda row: _negated_mean(total(row), count)
 
@@ -88,17 +84,22 @@ def fit(
     draws = _draw(rng, rows.shape, count, size, words * axes)
     rows.expect(draws.sampled)
 
-    is_small = n_rows <= min(_SMALL_TABLE_SAMPLES * size, _SMALL_TABLE_VALUES // n_features)
-    if is_small and capacity and rows.workplace is HOST and HOST.is_fused:
-        grids, sampled = _count_small_table(rows, scaling, draws, capacity)
-        return RSHashModel(scaling, grids), sampled
-
     place = rows.workplace
+    is_small = n_rows <= min(_SMALL_TABLE_SAMPLES * size, _SMALL_TABLE_VALUES // n_features)
+    whole = rows.take(np.arange(n_rows)) if is_small and not place.is_tracing else None
+
+    def count_group(*group: Array) -> tuple[Array, ...]:
+        part = _Draws(*group)
+        if whole is not None:
+            return _count(whole, part.sampled, scaling, words, part)
+        listed = place.xp.reshape(part.sampled, (-1,))
+        in_order = place.xp.reshape(positions(listed.shape[0], listed), part.sampled.shape)
+        return _count(rows.take(listed), in_order, scaling, words, part)
+
+    # The fused kernels read a whole table in place.
+    width = size * (1 if whole is not None and place.is_fused else n_features)
     *grid, keys, values, sampled = place.map_members(
-        lambda *part: _count_samples(rows, scaling, words, _Draws(*part)),
-        [place.from_host(draw) for draw in draws],
-        size * n_features,
-        n_jobs,
+        count_group, [place.from_host(draw) for draw in draws], width, n_jobs
     )
     table = _spread(keys[:, 0, :], values, draws.radices, capacity) if capacity else (None, None)
     return RSHashModel(scaling, Grids(*grid, keys, *table, values)), sampled  # type: ignore[call-arg]
@@ -139,42 +140,21 @@ def _draw(
     return _Draws(draw_samples(rng, n_rows, size, count), priorities, widths, shifts, radices)
 
 
-def _count_samples(rows: Rows, scaling: Scaling, words: int, draws: _Draws) -> tuple[Array, ...]:
-    """Return the grids, their samples' sorted keys, the value of each and the row behind each."""
-    samples = rows.take(draws.sampled)
-    xp = holder(samples).xp
-    count, size, _ = samples.shape
-    varies = xp.any(samples != samples[:, :1, :], axis=1)
+def _count(
+    X: Array, members: Array, scaling: Scaling, words: int, draws: _Draws
+) -> tuple[Array, ...]:
+    """Return the grids, their sorted keys, the value of each and the training row behind each.
+
+    `members` is where X holds the sampled rows.
+    """
+    xp = holder(X).xp
+    low, high = sample_ranges(X, members)
+    varies = low != high
     columns = _subspaces(varies, draws)
-    values = xp.take_along_axis(samples.mT, columns[..., None], axis=1)
-    values = rescale(values, Scaling(*(take(field, columns)[..., None] for field in scaling)))
-    grid = _lay_grids(columns, varies, xp.min(values, axis=2), xp.max(values, axis=2), words, draws)
-    keys, order = _sort_keys(cell_keys(xp.reshape(values, (count, words, -1, size)), *grid[1:]))
-    counts = xp.astype(_run_lengths(keys), values.dtype)
-    return *grid, keys, _cell_value(counts), take_own(draws.sampled, order)
-
-
-def _cell_value(counts: Array) -> Array:
-    return holder(counts).xp.log2(1 + counts)
-
-
-def _count_small_table(
-    rows: Rows, scaling: Scaling, draws: _Draws, capacity: int
-) -> tuple[Grids, HostArray]:
-    """Do as `_count_samples` and `_spread`, with their loops fused. Streams refit such tables."""
-    from xpod.kernels.cpu.cells import count_cells, sample_ranges
-
-    z = rescale(rows.take(np.arange(rows.shape[0])), scaling)
-    low, high = sample_ranges(z, draws.sampled)
-    varies = low < high
-    columns = _subspaces(varies, draws)
-    grid = _lay_grids(columns, varies, take_own(low, columns), take_own(high, columns), 1, draws)
-    starts, end = _table_starts(draws.radices)
-    table, value_of_count = np.zeros(max(capacity, end)), _cell_value(np.arange(len(z) + 1.0))
-    keys, values, sampled = count_cells(
-        np.ascontiguousarray(z.T), draws.sampled, *grid, starts, table, value_of_count
-    )
-    return Grids(*grid, keys, starts, table, values), sampled  # type: ignore[call-arg]
+    low, high = (take_own(rescale(end, scaling), columns) for end in (low, high))
+    grid = _lay_grids(columns, varies, low, high, words, draws)
+    keys, counts, order = count_cells(X, scaling, members, grid)
+    return *grid, keys, xp.log2(1 + xp.astype(counts, low.dtype)), take_own(draws.sampled, order)
 
 
 def _subspaces(varies: Array, draws: _Draws) -> Array:
@@ -198,27 +178,6 @@ def _lay_grids(
     return tuple(xp.reshape(field, (columns.shape[0], words, -1)) for field in grid)
 
 
-def _sort_keys(keys: Array) -> tuple[Array, Array]:
-    """Return the keys (grids, words, rows) sorted word by word, and the order that sorts them."""
-    xp = holder(keys).xp
-    words = xp.unstack(keys, axis=1)
-    order = xp.argsort(words[-1], axis=1, stable=False)
-    for word in reversed(words[:-1]):
-        order = take_own(order, xp.argsort(take_own(word, order), axis=1, stable=True))
-    return xp.stack([take_own(word, order) for word in words], axis=1), order
-
-
-def _run_lengths(keys: Array) -> Array:
-    """Return, for each of the sorted keys, how many are equal to it."""
-    xp = holder(keys).xp
-    count, _, size = keys.shape
-    changes = xp.any(keys[..., 1:] != keys[..., :-1], axis=1)
-    is_first = xp.concat([xp.ones_like(keys[:, 0, :1]), xp.astype(changes, xp.int32)], axis=1)
-    run = xp.cumulative_sum(xp.reshape(is_first, (-1,)), dtype=xp.int32)
-    lengths = xp.searchsorted(run, run, side="right") - xp.searchsorted(run, run)
-    return xp.reshape(lengths, (count, size))
-
-
 def _table_capacity(count: int, size: int, axes: int) -> int:
     """Return a table length that all but freak draws fit in, or 0 if that is too long.
 
@@ -228,21 +187,11 @@ def _table_capacity(count: int, size: int, axes: int) -> int:
     return capacity if capacity <= _LARGEST_TABLE else 0
 
 
-def _table_starts(radices: HostArray) -> tuple[HostArray, int]:
-    """Return where each grid's cells start in the table, and where the last grid's end."""
-    ends = 1 + np.cumsum(np.prod(radices, axis=1, dtype=np.int64))
-    return np.concat([[1], ends[:-1]]).astype(np.int32), int(ends[-1])
-
-
 def _spread(keys: Array, values: Array, radices: HostArray, capacity: int) -> tuple[Array, Array]:
     """Lay every possible cell of every grid end to end. Entry 0 stands for cells outside."""
     backend = holder(keys)
     xp = backend.xp
-    host_starts, end = _table_starts(radices)
-    starts = backend.from_host(host_starts)
-    occupied = xp.reshape(xp.maximum(keys, 0) + starts[:, None], (-1,))
-    cells = positions(end, occupied)
-    entry = xp.minimum(xp.searchsorted(occupied, cells), occupied.shape[0] - 1)
-    table = xp.where(take(occupied, entry) == cells, take(xp.reshape(values, (-1,)), entry), 0.0)
-    spare = xp.zeros(max(0, capacity - table.shape[0]), dtype=table.dtype, device=backend.device)
-    return starts, xp.concat([table, spare])
+    ends = 1 + np.cumsum(np.prod(radices, axis=1, dtype=np.int64))
+    starts, used = backend.from_host(np.concat([[1], ends[:-1]]).astype(np.int32)), int(ends[-1])
+    places = xp.reshape(xp.maximum(keys, 0) + starts[:, None], (-1,))
+    return starts, fill_table(places, xp.reshape(values, (-1,)), used, max(used, capacity))

@@ -12,6 +12,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from xpod._typing import HostArray
+from xpod.algorithms.rshash import RSHashModel
 from xpod.backends import holder
 from xpod.backends.inputs import as_rows
 from xpod.backends.threads import ForkSafeLock
@@ -89,6 +90,6 @@ def _fitting_quietly() -> Iterator[None]:
 def _row_scorer(detector: Any) -> Callable[[bytes], float]:
     """Return the quickest way to score one packed row."""
     model = getattr(detector, "model_", None)
-    if hasattr(model, "row_scorer") and (quick := model.row_scorer()) is not None:  # type: ignore[union-attr]
-        return quick  # type: ignore[no-any-return]
+    if isinstance(model, RSHashModel):
+        return model.row_scorer()
     return lambda row: float(detector.decision_function(np.frombuffer(bytearray(row))[None])[0])

@@ -1,4 +1,4 @@
-"""Look cells up, with rows in vector lanes or one row alone, and count a small table's cells."""
+"""Look cells up, with rows in vector lanes or one row alone."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -8,11 +8,11 @@ import numba
 import numpy as np
 
 from xpod._typing import HostArray
+from xpod.kernels import cells as portable
 from xpod.kernels.cells import Grids
 from xpod.kernels.cpu.compiling import inlined, kernel, padded, readable, scratch
-from xpod.kernels.cpu.tiles import _units, copy_out, load_columns, rescaled, run, tile_rows
+from xpod.kernels.cpu.tiles import copy_out, load_columns, rescaled, run, tile_rows, units_of
 from xpod.kernels.cpu.vectors import (
-    REGISTER_BYTES,
     full,
     gather,
     lane_numbers,
@@ -39,15 +39,17 @@ def look_up(X: HostArray, scaling: Scaling, grids: Grids) -> HostArray:
 
 
 def row_look_up(scaling: Scaling, grids: Grids) -> Callable[[bytes], float]:
-    """Return `look_up` for one row of packed, finite float64, in float64 grids with a table."""
+    """Fused form of `kernels.cells.row_look_up`."""
+    if grids.table is None or grids.table_starts is None or grids.table.dtype != np.float64:
+        return portable.row_look_up.__wrapped__(scaling, grids)  # type: ignore[attr-defined, no-any-return]
     count = len(grids.values)
     # Each argument costs as much as ten grids, so the fields share an array for each type.
     width = -(-count // _MOST_LANES) * _MOST_LANES
     axes = padded(np.stack([grids.columns[:, 0].T, grids.radices[:, 0].T]), width)
     ends = grids.radices.astype(grids.values.dtype)
     lines = padded(np.stack([f[:, 0].T for f in (grids.slopes, grids.intercepts, ends)]), width)
-    table = readable(grids.table, ends.dtype)  # type: ignore[arg-type]
-    return partial(_row_kernel(), _units(scaling), axes, lines, padded(grids.table_starts), table)  # type: ignore[arg-type]
+    table = readable(grids.table, ends.dtype)
+    return partial(_row_kernel(), units_of(scaling), axes, lines, padded(grids.table_starts), table)
 
 
 @cache
@@ -177,76 +179,3 @@ def _look_up_row(
     for grid in range(len(starts)):
         total += table[np.uint32(cells[grid])]
     return total
-
-
-def sample_ranges(z: HostArray, sampled: HostArray) -> tuple[HostArray, HostArray]:
-    """Return the lowest and the highest of `z` (rows, columns) in each sample of its rows."""
-    step, width = REGISTER_BYTES // z.itemsize, z.shape[1]
-    low, high = _sample_ranges(padded(z, -(-width // step) * step), sampled)
-    return low[:, :width], high[:, :width]
-
-
-@kernel
-def _sample_ranges(z: HostArray, sampled: HostArray) -> tuple[HostArray, HostArray]:
-    like, (count, size), width = registers(z, 1), sampled.shape, z.shape[1]
-    low, high = np.empty((count, width), z.dtype), np.empty((count, width), z.dtype)
-    for grid in range(count):
-        for column in range(0, width, lanes(like)):
-            lowest, highest = full(like, np.inf), full(like, -np.inf)
-            for entry in range(size):
-                values = load(z, sampled[grid, entry] * width + column, like)
-                lowest, highest = min(lowest, values), max(highest, values)
-            store(low, grid * width + column, lowest)
-            store(high, grid * width + column, highest)
-    return low, high
-
-
-@kernel
-def count_cells(
-    by_column: HostArray,
-    sampled: HostArray,
-    columns: HostArray,
-    slopes: HostArray,
-    intercepts: HostArray,
-    radices: HostArray,
-    starts: HostArray,
-    table: HostArray,
-    value_of_count: HostArray,
-) -> tuple[HostArray, HostArray, HostArray]:
-    """Fill `table`, and return each grid's sorted keys, their values and the row behind each.
-
-    Grids that fit in a table have one word and few cells, so this is a counting sort.
-    """
-    count, size = sampled.shape
-    keys, values = np.empty((count, 1, size), np.int32), np.empty((count, size))
-    behind, key_of = np.empty_like(sampled), np.empty(by_column.shape[1], np.int32)
-    for grid in range(count):
-        key_of[:] = 0
-        cells = 1
-        for axis in range(columns.shape[2]):
-            radix = radices[grid, 0, axis]
-            if radix == 1:
-                continue
-            cells *= radix
-            z, end = by_column[columns[grid, 0, axis]], float(radix)
-            slope, intercept = slopes[grid, 0, axis], intercepts[grid, 0, axis]
-            for row in range(len(z)):
-                position, key = z[row] * slope + intercept, key_of[row]
-                is_inside = (position >= 0) & (position < end) & (key >= 0)
-                key_of[row] = key * radix + np.int32(position) if is_inside else -1
-
-        filled = np.zeros(cells + 1, np.int32)  # from key -1 on
-        for entry in range(size):
-            filled[np.uint32(key_of[np.uintp(sampled[grid, entry])] + 1)] += 1
-        for cell in range(cells):
-            table[np.uintp(starts[grid] + cell)] = value_of_count[np.uint32(filled[cell + 1])]
-        ends = np.cumsum(filled)
-        for entry in range(size):
-            row = sampled[grid, entry]
-            key = key_of[np.uintp(row)]
-            bucket = np.uint32(key + 1)
-            ends[bucket] -= 1
-            place = np.uintp(ends[bucket])
-            keys[grid, 0, place], behind[grid, place] = key, row
-            values[grid, place] = value_of_count[np.uint32(filled[bucket])]
-    return keys, values, behind

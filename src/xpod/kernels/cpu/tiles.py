@@ -16,14 +16,15 @@ rescaled = inlined(steps.rescaled)
 
 
 @once_per_record
-def _units(scaling: Scaling) -> HostArray:
+def units_of(scaling: Scaling) -> HostArray:
+    """Return the arguments of `rescaled` after the first, as rows."""
     limit = value_limit(np.finfo(scaling.factor.dtype).max)
     return padded(np.stack([*scaling, np.full_like(scaling.factor, limit)]))
 
 
 def run(X: HostArray, scaling: Scaling, kernel: Any, *model: Any) -> HostArray:
     """Call ``kernel(X, units, *model, scores)`` and return the scores."""
-    units = _units(scaling)
+    units = units_of(scaling)
     scores = np.empty(X.shape[0], units.dtype)
     kernel(readable(X, units.dtype), units, *model, scores)
     return scores

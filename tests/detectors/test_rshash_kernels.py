@@ -1,4 +1,4 @@
-"""The fused fit of a small table, and the kernel for one row, against the general forms."""
+"""RSHash's fused fit, and its kernel for one row, against the general forms."""
 
 import numpy as np
 import pytest

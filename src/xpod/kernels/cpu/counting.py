@@ -1,0 +1,96 @@
+"""Counting without gathering the samples, and by a counting sort where cells are few."""
+
+import numpy as np
+
+from xpod._typing import Array, HostArray
+from xpod.backends import HOST
+from xpod.kernels import counting as portable
+from xpod.kernels.cpu.compiling import kernel, readable
+from xpod.kernels.cpu.tiles import rescaled, units_of
+from xpod.kernels.scaling import Scaling
+
+_MOST_CELLS = 2**20
+
+
+def sample_ranges(X: HostArray, sampled: HostArray) -> tuple[HostArray, HostArray]:
+    """Fused form of `kernels.counting.sample_ranges`."""
+    X = readable(X, HOST.float_of(X))
+    low, high = X[sampled[:, 0]], X[sampled[:, 0]]
+    _widen(X, readable(sampled, np.intp), low, high)
+    return low, high
+
+
+def count_cells(
+    X: HostArray, scaling: Scaling, sampled: HostArray, grids: tuple[HostArray, ...]
+) -> tuple[Array, ...]:
+    """Fused form of `kernels.counting.count_cells`."""
+    count, words, _ = grids[0].shape
+    if words > 1 or grids[3].prod(axis=2).max() > _MOST_CELLS:
+        return portable.count_cells.__wrapped__(X, scaling, sampled, grids)  # type: ignore[attr-defined, no-any-return]
+    keys, counts, order = np.empty((3, *sampled.shape), np.int32)
+    fields = (readable(field[:, 0], field.dtype) for field in grids)
+    rows = readable(X, HOST.float_of(X)), units_of(scaling), readable(sampled, np.intp)
+    _sort_by_counting(*rows, *fields, keys, counts, order)
+    return keys.reshape(count, 1, -1), counts, order
+
+
+def fill_table(places: HostArray, values: HostArray, used: int, length: int) -> HostArray:
+    """Fused form of `kernels.counting.fill_table`."""
+    table = np.zeros(length, values.dtype)
+    table[places] = values
+    return table
+
+
+@kernel
+def _widen(X: HostArray, sampled: HostArray, low: HostArray, high: HostArray) -> None:
+    for grid in range(len(sampled)):
+        for entry in range(sampled.shape[1]):
+            row = np.uintp(sampled[grid, entry])
+            for column in range(X.shape[1]):
+                value, lowest, highest = X[row, column], low[grid, column], high[grid, column]
+                low[grid, column] = value if value < lowest else lowest
+                high[grid, column] = value if value > highest else highest
+
+
+@kernel
+def _sort_by_counting(
+    X: HostArray,
+    units: HostArray,
+    sampled: HostArray,
+    columns: HostArray,
+    slopes: HostArray,
+    intercepts: HostArray,
+    radices: HostArray,
+    keys: HostArray,
+    counts: HostArray,
+    order: HostArray,
+) -> None:
+    size = sampled.shape[1]
+    key_of, values = np.empty(size, np.int32), np.empty(size, X.dtype)
+    for grid in range(len(sampled)):
+        key_of[:], cells = 0, 1
+        for axis in range(columns.shape[1]):
+            radix, column = radices[grid, axis], np.uintp(columns[grid, axis])
+            if radix == 1:
+                continue
+            cells *= radix
+            for entry in range(size):  # apart, so that the next loop is vectorised
+                values[entry] = X[np.uintp(sampled[grid, entry]), column]
+            center, residual, factor, limit = units[:, column]
+            slope, intercept = slopes[grid, axis], intercepts[grid, axis]
+            for entry in range(size):
+                z = rescaled(values[entry], center, residual, factor, limit)
+                position, key = z * slope + intercept, key_of[entry]
+                is_inside = (position >= 0) & (position < radix) & (key >= 0)
+                key_of[entry] = key * radix + np.int32(position) if is_inside else -1
+
+        filled = np.zeros(cells + 1, np.int32)  # from key -1 on
+        for entry in range(size):
+            filled[np.uint32(key_of[entry] + 1)] += 1
+        ends = np.cumsum(filled)
+        for entry in range(size):
+            bucket = np.uint32(key_of[entry] + 1)
+            ends[bucket] -= 1
+            place = np.uintp(ends[bucket])
+            keys[grid, place], order[grid, place] = key_of[entry], entry
+            counts[grid, place] = filled[bucket]
