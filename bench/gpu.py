@@ -4,7 +4,7 @@ With --on-cpu, NumPy stands in for CuPy. That exercises this script and measures
 """
 
 import argparse
-import importlib.util
+import importlib
 import os
 from functools import partial
 
@@ -45,9 +45,17 @@ def portable(score, X):
         return score(X)
 
 
+def optional(module):
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        return None
+
+
 def main(n_rows, backend_name):
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the card
     backend, X = named_backend(backend_name), gaussian(n_rows, 16)
+    jax = optional("jax")
     on_device, copying = backend.from_host(X), copy_rate(X, backend)
     print(f"\nDevice: {backend.devices()[0]}. Copies: {copying * X[0].nbytes / 1e3:.1f} GB/s.")
     header = ["Detector", "Path", "On the device", "Target", "From the host", "Target"]
@@ -64,16 +72,12 @@ def main(n_rows, backend_name):
         score, few = detector.decision_function, n_rows // PORTABLE_SHARE
         row(name, f"{backend_name}, fused", score, (on_device, X), least, host_share=0.7)
         row(name, f"{backend_name}, portable", partial(portable, score), (on_device[:few], X[:few]))
-        if importlib.util.find_spec("jax"):
-            import jax
-
+        if jax and (jax.default_backend() != "cpu") == backend.is_accelerator:
             compiled = jax.jit(detector.set_params(backend=None).decision_function)
             path = f"jax.jit on {jax.default_backend()}"
             row(name, path, compiled, (jax.device_put(X), X), round(least / 3))
-    if backend.is_accelerator and importlib.util.find_spec("cuml"):
-        from cuml.ensemble import IsolationForest
-
-        forest = IsolationForest(n_estimators=100, max_samples=256).fit(on_device[:100_000])
+    if cuml_forest := getattr(optional("cuml.ensemble"), "IsolationForest", None):
+        forest = cuml_forest(n_estimators=100, max_samples=256).fit(on_device[:100_000])
         row("iforest", "cuML", forest.score_samples, (on_device, X))
     return report.missed
 

@@ -1,11 +1,11 @@
 """Run the parity tests on a GPU, then the GPU benchmark, and write both results to one file.
 
-It needs no installation of xpod, no network and no data: only xpod's dependencies, CuPy,
-pytest and Hypothesis, and JAX for its part. --on-cpu tries the script itself without a card.
+It needs no installation of xpod, no network and no data: only xpod's dependencies with
+a CUDA extra, pytest and Hypothesis, and JAX with CUDA for its part.
+--on-cpu tries the script itself without a card.
 """
 
 import argparse
-import importlib.util
 import os
 import subprocess
 import sys
@@ -41,7 +41,7 @@ def start(arguments, **environment):
 def finish(process, deadline):
     """Return whether the process succeeded in time, and what it printed."""
     try:
-        printed = process.communicate(timeout=max(0, deadline - time.monotonic()))[0]
+        printed = process.communicate(timeout=max(1, deadline - time.monotonic()))[0]
     except subprocess.TimeoutExpired:
         process.kill()
         printed = process.communicate()[0] + "\nStopped: out of time."
@@ -56,9 +56,11 @@ def test_runs(on_cpu):
         ("cupy", [*CUPY_TESTS, "-k", "cupy or card"], "cpu"),
         ("cupy-portable", [PARITY], "cpu"),
     ]
-    if importlib.util.find_spec("jax"):
-        runs += [(name, [PARITY], "cuda") for name in ("jax32", "jax64")]
-    return runs
+    probe = [sys.executable, "-c", "import jax; jax.devices('cuda')"]
+    if subprocess.run(probe, capture_output=True, check=False).returncode:
+        print("JAX is skipped: it is not installed with CUDA.")
+        return runs
+    return runs + [(name, [PARITY], "cuda") for name in ("jax32", "jax64")]
 
 
 def main():
@@ -66,7 +68,8 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("gpu-check.md"))
     parser.add_argument("--on-cpu", action="store_true")
     options, began = parser.parse_args(), time.monotonic()
-    pytest = ["pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
+    # A kernel that fails its first check only warns.
+    pytest = ["pytest", "-q", "--tb=short", "-W", "error:The CUDA kernel", "-p", "no:cacheprovider"]
     running = {
         name: start([*pytest, *arguments], XPOD_TEST_BACKENDS=name, JAX_PLATFORMS=platform)
         for name, arguments, platform in test_runs(options.on_cpu)

@@ -49,6 +49,7 @@ class Copies(Generic[Record]):
             copy = place(self._original, backend, dtype)
             # What is computed during a trace must not outlive it.
             if not any(holder(array).is_tracing for array in arrays_of(copy)):
+                backend.synchronize()  # other streams will read it
                 self._copies[backend, dtype] = copy
         return copy
 
