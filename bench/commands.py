@@ -47,11 +47,16 @@ table.to_csv("out.csv", index=False)
 
 def measure(arguments: list[str], folder: str, rounds: int) -> tuple[float, float]:
     """Return the shortest time of a Python process, and its peak memory in MB."""
+    # As after pip install, modules are compiled once and not on every start.
+    cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
     runs = []
     for _ in range(rounds):
         start = time.perf_counter()
         with subprocess.Popen(
-            [sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL
+            [sys.executable, *arguments],
+            cwd=folder,
+            env=os.environ | cache,
+            stdout=subprocess.DEVNULL,
         ) as process:
             _, status, usage = os.wait4(process.pid, 0)
         if status:
@@ -105,6 +110,7 @@ def throughput(folder: str, n_rows: int) -> int:
         ("size of the report in MB", page_size, {"most": 0.5}),
     ]
     if importlib.util.find_spec("pandas"):
+        measure(["-c", PEER.partition("\ntable")[0]], folder, 1)  # compiles its imports
         peer, _ = run("pandas and IsolationForest, without reasons", script=PEER)
         figures.append(("speed of `detect --out` over the peer's", peer / own, {"least": 2}))
     summary = Report("Ratios and sizes", ["figure", "value", "target"])

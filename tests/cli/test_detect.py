@@ -153,6 +153,21 @@ def test_errors_take_one_line_and_change_nothing(flags, status, message, command
     assert len(list(tmp_path.iterdir())) == 3
 
 
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_a_full_disk_leaves_the_old_output(name, command, write, tmp_path):
+    resource = pytest.importorskip("resource")
+    command("detect", ORDERS)  # compiled kernels are cached before the limit
+    write("old", name)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
+    try:
+        err = command("detect", ORDERS, "--out", name, status=1).err
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "File too large" in err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
 def test_progress_shows_on_a_terminal(command, monkeypatch):
     screen = io.StringIO()
     screen.isatty = lambda: True

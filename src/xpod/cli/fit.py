@@ -26,8 +26,10 @@ def run(arguments: argparse.Namespace) -> None:
     pipeline = learnt.detector.to_pipeline(metadata=reading_notes(learnt.loaded))
     try:
         xpod.save(pipeline, arguments.model)
-    except TypeError as error:  # a detector of PyOD's
-        raise ValueError(error) from None
+    except TypeError as error:
+        raise ValueError(
+            f"PyOD's {arguments.detector} cannot be saved without pickle. Choose one of xpod's."
+        ) from error
     summary = learnt.summary()
     if arguments.json:
         terminal.show_json(summary | {"model": str(arguments.model)})

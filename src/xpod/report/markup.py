@@ -45,7 +45,7 @@ def picture(draw: Callable[[Figure], object], width: float, height: float) -> st
         warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from font")
         figure = Figure((width, height), layout="constrained")
         draw(figure)
-        figure.savefig(svg := io.BytesIO(), format="svg", dpi=150, metadata={"Date": None})
+        figure.savefig(svg := io.BytesIO(), format="svg", dpi=110, metadata={"Date": None})
     return base64.b64encode(svg.getvalue()).decode()
 
 

@@ -126,4 +126,5 @@ def _label_time(ax: Axes, label: str) -> None:
 
 def _shortened(name: str) -> str:
     name = "".join(c if c.isprintable() else " " for c in name)  # SVG cannot hold control codes
-    return name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 3] + "..."
+    end = _LONGEST_LABEL // 2 - 1  # channels often differ only in their last letters
+    return name if len(name) <= _LONGEST_LABEL else f"{name[:end]}...{name[-end:]}"

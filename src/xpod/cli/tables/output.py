@@ -28,7 +28,10 @@ def write_rows(
     suffix = path.suffix.lower()
     with replacing(path) as draft:
         if suffix == ".parquet":
-            _write_parquet(draft, source, _joined(batches))
+            try:
+                _write_parquet(draft, source, _joined(batches))
+            except pl.exceptions.ComputeError as error:  # which is how Polars reports a full disk
+                raise OSError(f"Cannot write to {path}: {error}") from error
         else:
             own = source.separator if source.separator in (";", "|") else ","
             _write_text(draft, source, typist, _joined(batches), own if suffix == ".csv" else "\t")
