@@ -1,7 +1,6 @@
 """Detectors by name, from the registry or from PyOD, and the mean of their z-scores."""
 
 import copy
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +11,7 @@ from xpod.algorithms.sampling import generator
 from xpod.backends import holder
 from xpod.backends.rows import Rows
 from xpod.detectors.base import TableDetector
+from xpod.detectors.thresholds import scores_only
 from xpod.detectors.training import TrainingScores
 from xpod.registry import DETECTORS
 from xpod.savable import check_floats, check_integers, require, saved_as
@@ -79,9 +79,7 @@ def fit_detector(detector: Any, Z: HostArray, copies: Copies | None) -> HostArra
     A detector leaves a row out of its own score only where it sampled that row. Among copies
     that is chance, and would flag some of them and not the others.
     """
-    with warnings.catch_warnings():
-        # Only the served score's threshold is worth a warning.
-        warnings.filterwarnings("ignore", r"\d+ rows were flagged instead of")
+    with scores_only():
         scores = np.array(detector.fit(Z).decision_scores_, np.float64)
     if copies is not None and len(copies.rows):
         scores[copies.rows] = detector.decision_function(Z[copies.firsts])[copies.which]

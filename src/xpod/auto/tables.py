@@ -120,7 +120,7 @@ class Matrix(Table):
         return Matrix(part)
 
     def take(self, positions: HostArray) -> Table:
-        part = Rows(self.rows._gather(positions))  # Rows.take refuses NaN
+        part = Rows(self.rows.gather(positions))
         part.column_names = self.rows.column_names
         return Matrix(part)
 

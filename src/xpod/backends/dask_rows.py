@@ -76,7 +76,7 @@ class DaskRows(Rows):
     def expect(self, indices: HostArray) -> None:
         self._expected = np.union1d(self._expected, indices)
 
-    def _gather(self, indices: Array) -> Array:
+    def gather(self, indices: Array) -> Array:
         if not np.isin(indices, self._fetched).all():
             wanted, starts = np.union1d(self._expected, indices), self._starts
             shares = np.split(wanted, np.searchsorted(wanted, starts[1:-1]))

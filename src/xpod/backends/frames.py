@@ -29,7 +29,7 @@ class FrameRows(Rows):
     def block(self, start: int, stop: int) -> HostArray:
         return self._joined(slice(start, stop))
 
-    def _gather(self, indices: Array) -> Array:
+    def gather(self, indices: Array) -> Array:
         return np.ascontiguousarray(self._joined(indices))  # sums round by the layout
 
     def _joined(self, rows: Any) -> HostArray:

@@ -46,14 +46,15 @@ class Rows:
         """Return consecutive rows on the host."""
         return self._data[start:stop]  # type: ignore[no-any-return]
 
-    def _gather(self, indices: Array) -> Array:
+    def gather(self, indices: Array) -> Array:
+        """Return the rows at flat `indices`, finite or not."""
         # Not numpy.take, which first copies an array that is not C-contiguous.
         return self._data[indices]
 
     def take(self, indices: Array) -> Array:
         """Return the rows at `indices`, of any shape, with the columns as a last axis."""
         xp = self.workplace.xp
-        sample = self._checked(self._gather(xp.reshape(indices, (-1,))))
+        sample = self._checked(self.gather(xp.reshape(indices, (-1,))))
         return xp.reshape(sample, (*indices.shape, self.shape[1]))
 
     def column_range(self) -> Array:
@@ -129,7 +130,7 @@ class SparseRows(Rows):
     def block(self, start: int, stop: int) -> HostArray:
         return self._data[start:stop].toarray()  # type: ignore[no-any-return]
 
-    def _gather(self, indices: Array) -> Array:
+    def gather(self, indices: Array) -> Array:
         return self._data[indices].toarray()
 
 
@@ -153,7 +154,7 @@ class DeviceRows(Rows):
             return self._data[start:stop, ...]
         return super()._wide_block(start, stop)
 
-    def _gather(self, indices: Array) -> Array:
+    def gather(self, indices: Array) -> Array:
         return self._to_workplace(self.home.take(self._data, self.home.hold(indices)))
 
     def column_range(self) -> Array:

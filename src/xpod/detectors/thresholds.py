@@ -3,6 +3,9 @@
 import copy
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -16,6 +19,17 @@ from xpod.detectors.training import TrainingScores
 REJECTED = -2
 # Ties may cost this share of the expected flags before it is worth a warning.
 _TOLERATED_SHORTFALL = 0.1
+_labels_matter = ContextVar("xpod_labels_matter", default=True)
+
+
+@contextmanager
+def scores_only() -> Iterator[None]:
+    """Fit without the warning about ties, where a detector's own labels go unused."""
+    token = _labels_matter.set(False)
+    try:
+        yield
+    finally:
+        _labels_matter.reset(token)
 
 
 def check_contamination(contamination: Any) -> None:
@@ -133,7 +147,7 @@ def fit_threshold(training: TrainingScores, contamination: Any) -> tuple[Thresho
     threshold = Threshold(training, training.quantile(1 - share), share)
     labels = threshold.labels(training.scores)
     flagged, expected = int(backend.xp.sum(labels)), int(training.count * share)
-    if flagged < math.floor((1 - _TOLERATED_SHORTFALL) * expected):
+    if _labels_matter.get() and flagged < math.floor((1 - _TOLERATED_SHORTFALL) * expected):
         warnings.warn(
             f"{flagged} rows were flagged instead of {expected}: training scores tie at the "
             "threshold, and a row must lie strictly above it.",

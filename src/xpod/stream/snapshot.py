@@ -2,7 +2,6 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
@@ -17,6 +16,7 @@ from xpod.backends import holder
 from xpod.backends.inputs import as_rows
 from xpod.backends.threads import ForkSafeLock
 from xpod.detectors.contract import Detector
+from xpod.detectors.thresholds import scores_only
 from xpod.stream.constants import Constants
 from xpod.stream.events import EventError
 from xpod.stream.ranks import Ranks
@@ -75,15 +75,8 @@ def _on_host(X: Any) -> HostArray:
 
 @contextmanager
 def _fitting_quietly() -> Iterator[None]:
-    """Set two of the process's settings for a fit of one of our own detectors."""
     # On a busy machine, waiting for BLAS's threads takes longer than the rest of a small fit.
-    with (
-        _process_settings,
-        _thread_pools().limit(limits=1, user_api="blas"),
-        warnings.catch_warnings(),
-    ):
-        # This is about the detector's own labels, which a stream does not use.
-        warnings.filterwarnings("ignore", r"\d+ rows were flagged instead")
+    with _process_settings, _thread_pools().limit(limits=1, user_api="blas"), scores_only():
         yield
 
 
