@@ -19,6 +19,7 @@ from xpod.timeseries.intervals import ranked_intervals
 
 VALUES = waves(300, spike=200)[:, 0]
 HOURS = pd.date_range("2024-03-25", periods=300, freq="h")
+DAYS = pd.date_range("2024", periods=300)
 TEXT = HOURS.strftime("%Y-%m-%d %H:%M:%S").tolist()
 FRAMES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}
 
@@ -70,12 +71,12 @@ def test_without_times_intervals_give_rows(X, plain):
         (HOURS.to_numpy().astype("M8[ns]"), HOURS),
         (TEXT, HOURS),
         ([text.replace(" ", "T") + "+02:00" for text in TEXT], HOURS.tz_localize("+02:00")),
-        ([str(dt.date(2024, 1, 1) + dt.timedelta(n)) for n in range(300)], pd.date_range("2024", periods=300)),
+        ([str(day) for day in DAYS.date], DAYS),
         ((HOURS - HOURS[0]).to_numpy(), HOURS - HOURS[0]),
         (1_700_000_000 + 60 * np.arange(300), 1_700_000_000 + 60 * np.arange(300)),
     ],
     ids=["datetime", "ns", "text", "offset", "days", "duration", "epoch"],
-)  # fmt: skip
+)
 def test_a_time_column_gives_times(frame, column, times, plain):
     assert_as_plain(fit(frame({"value": VALUES, "timestamp": column})), plain, times)
 
@@ -101,13 +102,12 @@ def test_a_fixed_offset_is_kept():
 
 
 def test_dates_stay_dates(frame, plain):
-    days = [dt.date(2024, 1, 1) + dt.timedelta(n) for n in range(300)]
+    days = DAYS.date.tolist()
     assert_as_plain(fit(frame({"day": days, "value": VALUES})), plain, days)
 
 
 def test_dates_in_an_index_stay_dates(plain):
-    days = pd.date_range("2024", periods=300).date
-    assert_as_plain(fit(pd.Series(VALUES, days)), plain, days)
+    assert_as_plain(fit(pd.Series(VALUES, DAYS.date)), plain, DAYS.date)
 
 
 def test_text_with_a_changing_offset_is_read_as_instants(frame, plain):

@@ -121,7 +121,7 @@ def test_a_file_with_a_wrong_value_is_refused_or_harmless(name):
     (state,) = tree.values()
     for parent, key in places(state["fitted"]):
         original = parent[key]
-        for parent[key] in (None, -1, 10**15, "text", []):  # noqa: B020
+        for parent[key] in (None, -1, 10**15, "text", []):
             assert_refused_or_usable(tree, arrays)
         parent[key] = original
 

@@ -13,7 +13,7 @@ from xpod.algorithms.period import PLAIN_WINDOW, find_period
 from xpod.algorithms.sampling import generator
 from xpod.algorithms.scorer import Scorer
 from xpod.algorithms.units import fit_units
-from xpod.algorithms.windows import check_length, covering_means, moving_sums, streaming
+from xpod.algorithms.windows import check_length, covering_means, moving_rms, moving_sums, streaming
 from xpod.backends import Backend
 from xpod.backends.rows import Rows
 from xpod.savable import check_floats, require, saved_as
@@ -175,5 +175,4 @@ def _without(model: lesinn.LeSiNNModel, is_near: HostArray) -> lesinn.LeSiNNMode
 
 def _views(rarity: HostArray, squares: HostArray, window: int) -> list[HostArray]:
     """Return, for each step, how rare its windows' summaries are and how badly they forecast."""
-    error = np.sqrt(moving_sums(squares, window) / window)
-    return [covering_means(view, window) for view in (rarity, error)]
+    return [covering_means(view, window) for view in (rarity, moving_rms(squares, window))]

@@ -42,25 +42,37 @@ def score_windows(
     return np.concat([parts[start] for start in sorted(parts)])
 
 
-def moving_sums(values: HostArray, width: int) -> HostArray:
-    """Return the sum of each `width` consecutive values, along the first axis.
+def moving_sums(values: HostArray, width: int, margin: int = 0) -> HostArray:
+    """Return the sum of each `width` consecutive values, with `margin` zeros at both ends.
 
     Each is the end of one block plus the start of the next. Differences of one running sum
     would lose every small value that follows a huge one.
     """
-    count, rest = len(values), values.shape[1:]
-    blocks = np.zeros((count // width + 1, width, *rest))
-    blocks.reshape(-1, *rest)[:count] = values
-    sums = np.cumsum(blocks[:, ::-1], axis=1)[:, ::-1].copy()
-    sums[:-1, 1:] += np.cumsum(blocks[1:, :-1], axis=1)
-    return sums.reshape(-1, *rest)[: count - width + 1]
+    count = len(values) + 2 * margin
+    blocks = np.zeros((count // width + 1, width))
+    blocks.ravel()[margin : count - margin] = values
+    sums = np.empty_like(blocks)
+    np.cumsum(blocks[:, ::-1], axis=1, out=sums[:, ::-1])
+    sums[:-1, 1:] += np.cumsum(blocks, axis=1, out=blocks)[1:, :-1]
+    return sums.ravel()[: count - width + 1]
 
 
+def moving_rms(squares: HostArray, width: int) -> HostArray:
+    """Return the root of the mean of each `width` consecutive squares."""
+    means = moving_sums(squares, width)
+    means /= width
+    return np.sqrt(means, out=means)
+
+
+@np.errstate(over="ignore")  # by rounding, at the largest float
 def covering_means(scores: HostArray, window: int) -> HostArray:
     """Return, for each step, the mean score of the windows that cover it."""
     lowest = float(scores.min())  # taken out, so that equal scores give exactly equal means
-    shares = np.pad((scores.astype(np.float64) - lowest) / window, window - 1)
-    rising = np.arange(1, len(scores) + window)
-    covers = np.minimum(np.minimum(rising, rising[::-1]), min(window, len(scores)))
-    with np.errstate(over="ignore"):  # by rounding, at the largest float
-        return moving_sums(shares, window) * (window / covers) + lowest
+    most = min(window, len(scores))  # windows over a step
+    shares = np.subtract(scores, lowest, dtype=np.float64)
+    shares /= most
+    means = moving_sums(shares, window, margin=window - 1)
+    for from_an_end in (means, means[::-1]):
+        from_an_end[: most - 1] *= most / np.arange(1, most)
+    means += lowest
+    return means

@@ -59,7 +59,7 @@ class RandomBlackForestDetector(ForecastDetector):
     --------
     >>> import numpy as np
     >>> from xpod.timeseries import RandomBlackForestDetector
-    >>> x = np.arange(1000.0) % 20
+    >>> x = np.arange(1000) % 20 + np.random.default_rng(0).normal(0, 0.1, 1000)
     >>> x[615] = 3  # an ordinary value, at the wrong moment
     >>> int(RandomBlackForestDetector(random_state=0).fit(x).decision_scores_.argmax())
     615

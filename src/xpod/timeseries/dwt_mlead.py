@@ -61,7 +61,7 @@ class DWTMLEADDetector(SeriesDetector):
     Scores are whole numbers, the same for each ``2 ** start_level`` steps. Since they tie,
     `contamination` is the most that is flagged. The training series is scored as in the paper.
     A new one is judged by Gaussians of the training series in every alignment, at the levels
-    where that has enough windows, so the training series scores lower when taken as new.
+    where that has enough windows, so the training series scores differently when taken as new.
 
     Parameters
     ----------

@@ -2,13 +2,11 @@
 
 from abc import abstractmethod
 
-import numpy as np
-
 from xpod._typing import HostArray
 from xpod.algorithms.forecasts import Forecaster, ResidualModel, fit_residuals
 from xpod.algorithms.model import check_count
 from xpod.algorithms.units import fit_units
-from xpod.algorithms.windows import covering_means, moving_sums
+from xpod.algorithms.windows import covering_means, moving_rms
 from xpod.backends import Backend
 from xpod.timeseries.base import SeriesDetector
 
@@ -44,4 +42,4 @@ class ForecastDetector(SeriesDetector):
         window = min(check_count("smoothing", self.smoothing), len(scores))
         if window == 1:
             return scores
-        return covering_means(np.sqrt(moving_sums(scores**2, window) / window), window)
+        return covering_means(moving_rms(scores**2, window), window)

@@ -102,7 +102,8 @@ class Windowed(SeriesDetector):
     >>> x = np.sin(np.arange(2000) * np.pi / 20) + np.random.default_rng(0).normal(0, 0.1, 2000)
     >>> x[1200:1240] = 0
     >>> detector = Windowed(xpod.LOFDetector()).fit(x)
-    >>> detector.window_, 1200 <= int(detector.decision_scores_.argmax()) < 1240
+    >>> start, end, score = detector.intervals()[0]
+    >>> detector.window_, start <= 1200 < end
     (40, True)
     """
 
