@@ -4,7 +4,8 @@ A value is expected from the row's other values, by linear regression on a sampl
 value that is ordinary by itself, and odd beside a correlated one, is found too.
 """
 
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -96,14 +97,30 @@ class Contributions(NamedTuple):
         return changes * (surprise / farthest) ** 2 + zeros[:, None]
 
 
+class Overview:
+    """A sample in the model's units, learnt from only if needed. It never leaves the process."""
+
+    def __init__(self, sample: HostArray | Expectations) -> None:
+        self._sample = sample
+
+    @cached_property
+    def expectations(self) -> Expectations:
+        if isinstance(self._sample, Expectations):
+            return self._sample
+        with np.errstate(all="ignore"):
+            return _fit_expectations(self._sample)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.expectations,)
+
+
 def overview_positions(n_rows: int, n_features: int) -> HostArray:
     """Return the rows that expectations are learnt from."""
     size = min(n_rows, _SAMPLE_ROWS, max(64, _SAMPLE_VALUES // n_features))
     return draw_samples(generator(0), n_rows, size, 1)[0]  # type: ignore[no-any-return]
 
 
-def fit_expectations(z: HostArray) -> Expectations:
-    """Learn from a sample in the model's units. No row of it is kept."""
+def _fit_expectations(z: HostArray) -> Expectations:
     size, n_features = z.shape
     ordered, tail = np.sort(z.T), (size + 40) // 50
     low, high = ordered[:, tail], ordered[:, -1 - tail]

@@ -12,7 +12,7 @@ from xpod.algorithms.scaling import fit_scaling
 from xpod.backends import holder
 from xpod.backends.base import Cost
 from xpod.backends.rows import Rows
-from xpod.kernels.boxes import bounding_boxes
+from xpod.kernels.boxes import bounding_boxes, varying_column
 from xpod.kernels.indexing import take_own
 from xpod.kernels.scaling import Scaling, rescale
 from xpod.kernels.trees import Trees, descend
@@ -176,13 +176,7 @@ def _cut_obliquely(values: Array, node: Array, normals: Array, fractions: Array)
 
 def _cut_along_axes(z: Array, node: Array, choices: Array, fractions: Array) -> _Cuts:
     xp = holder(z).xp
-    sizes, low, high = bounding_boxes(z, node, choices.shape[1])
-    varying = xp.cumulative_sum(xp.astype(high > low, xp.int32), axis=2, dtype=xp.int32)
-    n_varying = varying[..., -1:]
-    rank = xp.astype(choices * xp.astype(n_varying, z.dtype), xp.int32)
-    is_past = varying > xp.minimum(rank, n_varying - 1)
-    column = xp.astype(xp.argmax(xp.astype(is_past, xp.int8), axis=2, keepdims=True), xp.int32)
-    low, high = (xp.take_along_axis(end, column, axis=2) for end in (low, high))
+    sizes, n_varying, column, low, high = varying_column(z, node, choices)
     offsets = low + fractions * (high - low)
     values = xp.take_along_axis(z, take_own(column, node), axis=2)
     return _Cuts(sizes, n_varying[..., 0] > 0, column, offsets[..., 0], values[..., 0])

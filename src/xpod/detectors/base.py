@@ -3,6 +3,7 @@
 import re
 import textwrap
 from abc import abstractmethod
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from xpod._typing import Array, HostArray
 from xpod.algorithms.explanation import (
     Contributions,
     Expectations,
-    fit_expectations,
+    Overview,
     overview_positions,
 )
 from xpod.algorithms.model import KnownScores, LeftOut, Model, Run, check_fittable
@@ -93,8 +94,12 @@ class TableDetector(Detector):
         result = self._run(self._explainer, rows, choose_backend(self.backend, rows.home), None)[0]
         return deliver(result, rows.home)
 
-    def _contributions(self, model: Any, expectations: Expectations) -> Model:
-        return Contributions.of(model, expectations)
+    @cached_property
+    def _explainer(self) -> Scorer:
+        return Scorer(self._contributions(), (self.n_features_in_,))
+
+    def _contributions(self) -> Model:
+        return Contributions.of(self.model_, self._overview.expectations)
 
     def _fit_scores(self, X: Any) -> Array:
         check_n_jobs(self.n_jobs)
@@ -106,8 +111,8 @@ class TableDetector(Detector):
             )
         backend = choose_backend(self.backend, rows.home)
         check_fittable(rows)
-        overview = overview_positions(*rows.shape)
-        rows.expect(overview)
+        glanced_at = overview_positions(*rows.shape)
+        rows.expect(glanced_at)
 
         def run(model: Model, sample: HostArray) -> HostArray:
             here = HOST if backend.is_lazy else backend
@@ -115,7 +120,7 @@ class TableDetector(Detector):
 
         with np.errstate(all="ignore"):
             model, left_out = self._fit_model(rows, run)
-            expectations = fit_expectations(rescale(rows.take(overview), model.scaling))
+            overview = Overview(rescale(rows.take(glanced_at), model.scaling))
         scorer = Scorer(model)
         if isinstance(left_out, KnownScores) and len(left_out.rows) == rows.shape[0]:
             scores = rows.aligned(left_out.scores)
@@ -123,15 +128,15 @@ class TableDetector(Detector):
             (scores,) = self._run(scorer, rows, backend, None)
             if left_out is not None:
                 scores = holder(scores).update(scores, left_out.rows, left_out.rescore)
-        self._adopt_model(scorer, expectations, rows.column_names)
+        self._adopt_model(scorer, overview, rows.column_names)
         return deliver(scores, rows.home)
 
     def _adopt_model(
-        self, scorer: Scorer, expectations: Expectations, column_names: list[Any] | None
+        self, scorer: Scorer, overview: Overview, column_names: list[Any] | None
     ) -> None:
-        self._scorer, self._expectations, self._column_names = scorer, expectations, column_names
-        n_features = self.n_features_in_ = scorer.model.scaling.n_features
-        self._explainer = Scorer(self._contributions(scorer.model, expectations), (n_features,))
+        self._scorer, self._overview, self._column_names = scorer, overview, column_names
+        self.n_features_in_ = scorer.model.scaling.n_features
+        self.__dict__.pop("_explainer", None)
         self.__dict__.pop("feature_names_in_", None)
         if column_names is not None and all(isinstance(name, str) for name in column_names):
             self.feature_names_in_ = np.array(column_names, dtype=object)
@@ -164,7 +169,7 @@ class TableDetector(Detector):
     def _fitted_state(self) -> dict[str, Any]:
         return {
             "model": self.model_,
-            "expectations": self._expectations,
+            "expectations": self._overview.expectations,
             "column_names": self._column_names,
         }
 
@@ -175,7 +180,7 @@ class TableDetector(Detector):
         expectations.check_for(model.scaling.n_features)
         require(names is None or len(names) == model.scaling.n_features, "a column name is missing")
         check_n_jobs(self.n_jobs)
-        self._adopt_model(Scorer(model), expectations, names)
+        self._adopt_model(Scorer(model), Overview(expectations), names)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -5,7 +5,6 @@ from typing import Any
 
 from xpod._typing import Seed
 from xpod.algorithms import ecod
-from xpod.algorithms.explanation import Expectations
 from xpod.algorithms.model import KnownScores, Model, Run
 from xpod.backends.rows import Rows
 from xpod.detectors.base import TableDetector
@@ -56,5 +55,5 @@ class ECODDetector(TableDetector):
             rows, run, seed=self.random_state, max_samples=self.max_samples, n_jobs=self.n_jobs
         )
 
-    def _contributions(self, model: Any, expectations: Expectations) -> Model:
-        return ecod.Terms(model.scaling, model)
+    def _contributions(self) -> Model:
+        return ecod.Terms(self.model_.scaling, self.model_)

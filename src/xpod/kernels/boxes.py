@@ -34,3 +34,21 @@ def bounding_boxes(values: Array, node: Array, n_nodes: int) -> tuple[Array, Arr
     last = xp.maximum(starts[:, 1:] - 1, 0)
     low, high = (xp.where(sizes[..., None] > 0, take_own(end, last), 0.0) for end in (low, high))
     return sizes, low, high
+
+
+@primitive
+def varying_column(z: Array, node: Array, choices: Array) -> tuple[Array, ...]:
+    """Choose, by `choices` (trees, nodes, 1) in [0, 1), one of the columns that vary in a node.
+
+    Return the nodes' sizes, and in the shape of `choices` how many columns vary, the chosen
+    one (0 if none does), and its lowest and highest value.
+    """
+    xp = holder(z).xp
+    sizes, low, high = bounding_boxes(z, node, choices.shape[1])
+    varying = xp.cumulative_sum(xp.astype(high > low, xp.int32), axis=2, dtype=xp.int32)
+    n_varying = varying[..., -1:]
+    rank = xp.astype(choices * xp.astype(n_varying, z.dtype), xp.int32)
+    is_past = varying > xp.minimum(rank, n_varying - 1)
+    column = xp.astype(xp.argmax(xp.astype(is_past, xp.int8), axis=2, keepdims=True), xp.int32)
+    low, high = (xp.take_along_axis(end, column, axis=2) for end in (low, high))
+    return sizes, n_varying, column, low, high

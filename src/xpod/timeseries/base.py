@@ -1,9 +1,6 @@
 """What the detectors of series share: input, alignment, spans and saving."""
 
-import warnings
 from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -153,11 +150,3 @@ class SeriesDetector(Detector):
         tags = super().__sklearn_tags__()
         tags.input_tags.one_d_array = tags.input_tags.allow_nan = True
         return tags
-
-
-@contextmanager
-def ties_expected() -> Iterator[None]:
-    """Drop the warning that tied scores have left fewer steps flagged than was asked."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"\d+ rows were flagged instead of")
-        yield

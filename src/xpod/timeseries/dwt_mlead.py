@@ -13,8 +13,9 @@ from xpod.algorithms.windows import check_length
 from xpod.backends import HOST, Backend
 from xpod.backends.base import FLOAT64
 from xpod.backends.compiling import run_whole
+from xpod.detectors.thresholds import scores_only
 from xpod.savable import require, saved_as
-from xpod.timeseries.base import SeriesDetector, ties_expected
+from xpod.timeseries.base import SeriesDetector
 
 _HIGHEST_START = 40
 
@@ -97,11 +98,11 @@ class DWTMLEADDetector(SeriesDetector):
     _record = WaveletModel
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        with ties_expected():
+        with scores_only():
             return super().fit(X, y)
 
     def set_contamination(self, contamination: Any) -> Self:
-        with ties_expected():
+        with scores_only():
             return super().set_contamination(contamination)
 
     def _fit_steps(self, values: HostArray, backend: Backend) -> tuple[WaveletModel, HostArray]:

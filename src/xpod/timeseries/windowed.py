@@ -15,8 +15,9 @@ from xpod.backends.rows import Rows
 from xpod.config import get_config
 from xpod.detectors.base import TableDetector
 from xpod.detectors.pca import PCADetector
+from xpod.detectors.thresholds import scores_only
 from xpod.savable import require, saved_as
-from xpod.timeseries.base import SeriesDetector, ties_expected
+from xpod.timeseries.base import SeriesDetector
 
 
 @saved_as("series.windows")
@@ -34,7 +35,7 @@ class WindowModel(NamedTuple):
         check_length(values, window + 1, f"A fit with a window of {window}")
         windows = windows_of(values, window)
         is_ours = isinstance(detector, TableDetector)
-        with ties_expected():  # the windows' own labels are not used
+        with scores_only():
             detector.fit(Rows(windows, streaming(backend)) if is_ours else windows)
         if not hasattr(detector, "decision_scores_"):
             raise TypeError(
