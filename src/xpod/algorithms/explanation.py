@@ -108,7 +108,7 @@ class Overview:
         if isinstance(self._sample, Expectations):
             return self._sample
         with np.errstate(all="ignore"):
-            return _fit_expectations(self._sample)
+            return fit_expectations(self._sample)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.expectations,)
@@ -120,7 +120,8 @@ def overview_positions(n_rows: int, n_features: int) -> HostArray:
     return draw_samples(generator(0), n_rows, size, 1)[0]  # type: ignore[no-any-return]
 
 
-def _fit_expectations(z: HostArray) -> Expectations:
+def fit_expectations(z: HostArray) -> Expectations:
+    """Learn from a sample in the model's units. No row of it is kept."""
     size, n_features = z.shape
     ordered, tail = np.sort(z.T), (size + 40) // 50
     low, high = ordered[:, tail], ordered[:, -1 - tail]
