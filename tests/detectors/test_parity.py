@@ -81,9 +81,10 @@ def test_rshash_without_a_table(xp, key_bits, rng, monkeypatch):
     xp.assert_close(detector.decision_function(xp(X)), portable_scores(detector, X))
 
 
-@pytest.mark.parametrize(("width", "search"), [(2, "_walk"), (24, "_scan")])
+@pytest.mark.parametrize(("width", "search"), [(2, "_walk"), (11, "_walk"), (24, "_scan")])
 @pytest.mark.parametrize("kind", ["smooth", "ties", "finer than float32", "tiny", "huge"])
-def test_neighbours_are_exact(kind, width, search, rng):
+def test_neighbours_are_exact(kind, width, search, rng, monkeypatch):
+    monkeypatch.setattr(cpu_neighbours, "_WORTHWHILE_SHARE", 99 if search == "_walk" else 0)
     points = rng.normal(size=(4300, width))
     points = {
         "smooth": points,

@@ -84,7 +84,8 @@ def fit(
         values[:, start : start + step] = rescale(sample[start : start + step], scaling).T
 
     HOST.map(fill, range(0, size, step), n_jobs)
-    is_symmetric = HOST.map(lambda column: _sort(values[column]), range(n_features), n_jobs)
+    threads = n_jobs if values.size > _VALUES_AT_ONCE else 1
+    is_symmetric = HOST.map(lambda column: _sort(values[column]), range(n_features), threads)
     model = ECODModel(scaling, SortedColumns(values), np.array(is_symmetric, float), np.ones(()))
     return model, KnownScores(sampled, run(model._replace(itself=np.zeros(())), sample))
 
@@ -92,7 +93,10 @@ def fit(
 def _sort(column: HostArray) -> bool:
     """Sort a column in place, and return whether it has no skew."""
     column.sort()
-    deviations = column - column.mean()
-    deviations /= max(-deviations[0], deviations[-1]) or 1.0
-    cubes = deviations * deviations * deviations
-    return bool(abs(cubes.sum()) <= _NO_SKEW * np.abs(cubes).sum())
+    mean = column.sum() / len(column)
+    reach, skew, size = max(mean - column[0], column[-1] - mean) or 1.0, 0.0, 0.0
+    for start in range(0, len(column), _VALUES_AT_ONCE):
+        deviations = (column[start : start + _VALUES_AT_ONCE] - mean) / reach
+        cubes = deviations * deviations * deviations
+        skew, size = skew + cubes.sum(), size + np.abs(cubes).sum()
+    return bool(abs(skew) <= _NO_SKEW * size)

@@ -7,13 +7,13 @@ import numpy as np
 
 from xpod._typing import Array, Seed
 from xpod.algorithms.model import check_count, check_fittable, check_flag, check_model_size
-from xpod.algorithms.sampling import draw_samples, generator
+from xpod.algorithms.sampling import draw_samples, generator, sample_reader
 from xpod.algorithms.scaling import fit_scaling
 from xpod.backends import holder
 from xpod.backends.base import Cost
 from xpod.backends.rows import Rows
 from xpod.kernels.boxes import bounding_boxes, varying_column
-from xpod.kernels.indexing import take_own
+from xpod.kernels.indexing import take, take_own
 from xpod.kernels.scaling import Scaling, rescale
 from xpod.kernels.trees import Trees, descend
 from xpod.savable import check_integers, saved_as
@@ -79,7 +79,6 @@ def fit(
     rng = generator(seed)
     scaling = fit_scaling(rows, rng, standardize=check_flag("standardize", standardize))
     sampled = draw_samples(rng, n_rows, sample_size, n_trees)
-    rows.expect(sampled)
     columns = None
     if 1 < k < n_features:
         columns = draw_samples(rng, n_features, k, n_trees * nodes).astype(np.int32)
@@ -87,15 +86,19 @@ def fit(
     directions = (rng.random if k == 1 else rng.standard_normal)((n_trees, nodes, k), np.float32)
     fractions = rng.random((n_trees, nodes, k), np.float32)
 
+    read, gathered = sample_reader(rows, sampled, lambda X: rescale(X, scaling))
+    # Oblique cuts keep several arrays of all the sampled values.
+    width = sample_size * (4 + (gathered if k == 1 else n_features + 3 * k))
+
     def grow(sampled: Array, *draws: Array) -> tuple[Array, ...]:
-        return _grow(rescale(rows.take(sampled), scaling), *draws)
+        return _grow(*read(sampled), *draws)
 
     place = rows.workplace
     draws = [
         None if draw is None else place.from_host(draw)
         for draw in (sampled, columns, directions, fractions)
     ]
-    cuts, offsets, leaves, sizes = place.map_members(grow, draws, sample_size * n_features, n_jobs)
+    cuts, offsets, leaves, sizes = place.map_members(grow, draws, width, n_jobs)
     trees = Trees(cuts, None, offsets, leaves) if k == 1 else Trees(draws[1], cuts, offsets, leaves)
     return ForestModel(scaling, trees, sizes)
 
@@ -122,12 +125,13 @@ class _Cuts(NamedTuple):
 
 
 def _grow(
-    z: Array, columns: Array | None, directions: Array, fractions: Array
+    table: Array, members: Array, columns: Array | None, directions: Array, fractions: Array
 ) -> tuple[Array, ...]:
-    """Grow a tree on each sample in `z` (trees, rows, columns), from its random draws."""
-    xp = holder(z).xp
+    """Grow a tree on each sample of `table`, whose rows `members` (trees, rows) lists."""
+    xp = holder(table).xp
     nodes, k = directions.shape[1:]
     depth = nodes.bit_length() - 1
+    z = take(table[:, :1] if k == 1 else table, members)  # axis cuts read the table itself
     node = xp.zeros_like(z[..., 0], dtype=xp.int32)  # each row's place in the current level
     unused = xp.zeros_like(directions[:, :1, :], dtype=xp.int32 if k == 1 else z.dtype)
     lengths = xp.zeros_like(z[:, :1, 0])
@@ -138,7 +142,7 @@ def _grow(
         here = slice(2**level, 2 ** (level + 1))
         draws = [xp.astype(draw[:, here, :], z.dtype) for draw in (directions, fractions)]
         if k == 1:
-            cuts = _cut_along_axes(z, node, *draws)
+            cuts = _cut_along_axes(table, members, node, *draws)
         else:
             cuts = _cut_obliquely(_values_cut(z, node, columns, here), node, *draws)
         offset = xp.where(cuts.is_cut, cuts.offsets, NO_CUT)
@@ -174,9 +178,10 @@ def _cut_obliquely(values: Array, node: Array, normals: Array, fractions: Array)
     return _Cuts(sizes, sizes > 1, normals, offsets, dot(take_own(normals, node), values))
 
 
-def _cut_along_axes(z: Array, node: Array, choices: Array, fractions: Array) -> _Cuts:
-    xp = holder(z).xp
-    sizes, n_varying, column, low, high = varying_column(z, node, choices)
+def _cut_along_axes(
+    table: Array, members: Array, node: Array, choices: Array, fractions: Array
+) -> _Cuts:
+    column, values = varying_column(table, members, node, choices[..., 0])
+    sizes, low, high = bounding_boxes(values[..., None], node, choices.shape[1])
     offsets = low + fractions * (high - low)
-    values = xp.take_along_axis(z, take_own(column, node), axis=2)
-    return _Cuts(sizes, n_varying[..., 0] > 0, column, offsets[..., 0], values[..., 0])
+    return _Cuts(sizes, (high > low)[..., 0], column[..., None], offsets[..., 0], values)

@@ -17,12 +17,13 @@ from xpod.algorithms.scaling import fit_scaling
 from xpod.backends import HOST
 from xpod.backends.base import Cost
 from xpod.backends.rows import Rows
+from xpod.kernels.distances import finite
 from xpod.kernels.nearest import PointSets, sum_nearest
 from xpod.kernels.neighbours import Reference, neighbours
 from xpod.kernels.scaling import Scaling, rescale
 from xpod.savable import check_floats, saved_as
 
-_ROWS_AT_ONCE = 1024
+_FEW_ROWS, _ROWS_AT_ONCE = 64, 1024
 
 
 @saved_as("record.lesinn")
@@ -72,6 +73,8 @@ def fit(
 
 def leave_out(model: LeSiNNModel, sampled: HostArray, n_jobs: int | None) -> LeftOut:
     """Give each sampled row the distance to the next row of its subsample, in place of 0."""
+    from scipy.spatial.distance import cdist
+
     count, size = sampled.shape
     rows, which, times = np.unique(sampled.ravel(), return_inverse=True, return_counts=True)
     if size == 1:  # alone in a subsample, a row is judged by the other subsamples
@@ -79,9 +82,11 @@ def leave_out(model: LeSiNNModel, sampled: HostArray, n_jobs: int | None) -> Lef
 
     def next_nearest(member: int) -> HostArray:
         own = Reference(model.subsamples.points[member])
+        if size <= _FEW_ROWS:  # sooner done than a search is set up
+            return np.sqrt(finite(np.partition(cdist(*own, *own, "sqeuclidean"), 1)[:, 1]))
         blocks = np.array_split(model.sampled_rows[member], -(-size // _ROWS_AT_ONCE))
         return np.concat([neighbours(block, model.scaling, own, 2)[0][:, 1] for block in blocks])
 
-    distances = np.concat(HOST.map(next_nearest, range(count), n_jobs if size > 64 else 1))
+    distances = np.concat(HOST.map(next_nearest, range(count), n_jobs if size > _FEW_ROWS else 1))
     rise = np.bincount(which, distances) / count * model.unit
     return LeftOut(rows, lambda scores: scores + rise)

@@ -8,7 +8,7 @@ import numpy as np
 
 from xpod._typing import Array, HostArray, Seed
 from xpod.algorithms.model import LeftOut, check_count, check_fittable, check_model_size
-from xpod.algorithms.sampling import draw_samples, generator
+from xpod.algorithms.sampling import draw_samples, generator, sample_reader
 from xpod.algorithms.scaling import fit_scaling
 from xpod.backends import holder
 from xpod.backends.base import Cost
@@ -21,8 +21,6 @@ from xpod.savable import saved_as
 
 _KEY_BITS = 30
 _LARGEST_TABLE = 2**24
-# A table within both bounds is read once for all components, not sample by sample.
-_SMALL_TABLE_SAMPLES, _SMALL_TABLE_VALUES = 16, 2**21
 
 
 @saved_as("record.rshash")
@@ -82,24 +80,14 @@ def fit(
     rng = generator(seed)
     scaling = fit_scaling(rows, rng, standardize=True)
     draws = _draw(rng, rows.shape, count, size, words * axes)
-    rows.expect(draws.sampled)
-
-    place = rows.workplace
-    is_small = n_rows <= min(_SMALL_TABLE_SAMPLES * size, _SMALL_TABLE_VALUES // n_features)
-    whole = rows.take(np.arange(n_rows)) if is_small and not place.is_tracing else None
+    read, gathered = sample_reader(rows, draws.sampled)
 
     def count_group(*group: Array) -> tuple[Array, ...]:
-        part = _Draws(*group)
-        if whole is not None:
-            return _count(whole, part.sampled, scaling, words, part)
-        listed = place.xp.reshape(part.sampled, (-1,))
-        in_order = place.xp.reshape(positions(listed.shape[0], listed), part.sampled.shape)
-        return _count(rows.take(listed), in_order, scaling, words, part)
+        return _count(*read(group[0]), scaling, words, _Draws(*group))
 
-    # The fused kernels read a whole table in place.
-    width = size * (1 if whole is not None and place.is_fused else n_features)
+    place = rows.workplace
     *grid, keys, values, sampled = place.map_members(
-        count_group, [place.from_host(draw) for draw in draws], width, n_jobs
+        count_group, [place.from_host(draw) for draw in draws], size * gathered + n_features, n_jobs
     )
     table = _spread(keys[:, 0, :], values, draws.radices, capacity) if capacity else (None, None)
     return RSHashModel(scaling, Grids(*grid, keys, *table, values)), sampled  # type: ignore[call-arg]

@@ -1,10 +1,14 @@
 """Random draws. They are made on the host, so that one seed means one model everywhere."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from xpod._typing import HostArray, Seed
+from xpod._typing import Array, HostArray, Seed
 from xpod.algorithms.model import check_count, check_fittable
 from xpod.backends.rows import Rows
+from xpod.config import get_config
+from xpod.kernels.indexing import positions
 
 _SMALL_SAMPLE = 32
 
@@ -32,6 +36,29 @@ def sampled_positions(rows: Rows, seed: Seed, size: int) -> HostArray:
     sampled: HostArray = draw_samples(generator(seed), rows.shape[0], size, 1)[0]
     rows.expect(sampled)
     return sampled
+
+
+def sample_reader(
+    rows: Rows, sampled: HostArray, prepare: Callable[[Array], Array] = lambda X: X
+) -> tuple[Callable[[Array], tuple[Array, Array]], int]:
+    """Return a function from some of the samples to prepared rows and their places in those.
+
+    A table that is smaller than its samples is read once and shared. The second result is
+    how many values a fused kernel then has to gather for each sampled row.
+    """
+    (n_rows, n_features), place = rows.shape, rows.workplace
+    is_small = n_rows <= min(sampled.size, get_config().working_bytes // (16 * n_features))
+    if is_small and not place.is_tracing:
+        whole = prepare(rows.take(np.arange(n_rows)))
+        return lambda some: (whole, some), 1 if place.is_fused else n_features
+    rows.expect(sampled)
+
+    def read(some: Array) -> tuple[Array, Array]:
+        listed = place.xp.reshape(some, (-1,))
+        places = place.xp.reshape(positions(listed.shape[0], listed), some.shape)
+        return prepare(rows.take(listed)), places
+
+    return read, n_features
 
 
 def draw_samples(rng: np.random.Generator, population: int, size: int, count: int) -> HostArray:

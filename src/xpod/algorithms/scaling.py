@@ -14,7 +14,7 @@ from xpod.kernels.scaling import Scaling, centred
 # Column statistics come from a sample, so that they cost the same at any row count
 # and do not depend on the order in which blocks are added up.
 _MOST_ROWS = 10_000
-_MOST_VALUES = 2**22
+_MOST_VALUES = 2**20
 _CENTRE_ROWS = 512
 
 

@@ -20,6 +20,7 @@ from xpod.kernels.scaling import rescale_rows
 Finish = Callable[[Array], tuple[Array, ...]]
 
 
+@np.errstate(over="ignore")
 def place(record: Record, backend: Backend, dtype: DType) -> Record:
     """Return the record on the backend's device, with floats of NumPy's `dtype`."""
 
@@ -30,8 +31,9 @@ def place(record: Record, backend: Backend, dtype: DType) -> Record:
         xp = source.xp
         target = getattr(xp, dtype.name)
         if array.dtype != target and xp.isdtype(array.dtype, "real floating"):
-            largest = float(min(np.finfo(dtype).max, xp.finfo(array.dtype).max))
-            array = xp.astype(xp.asarray(xp.clip(array, -largest, largest)), target)
+            array, largest = xp.astype(array, target), float(np.finfo(dtype).max)
+            if source.is_tracing or not xp.all(xp.isfinite(array)):
+                array = xp.asarray(xp.clip(array, -largest, largest))
         return backend.hold(array)
 
     return map_arrays(move, record)

@@ -182,6 +182,9 @@ class Backend:
     def searchsorted(self, table: Array, values: Array, side: str) -> Array:
         return self.xp.searchsorted(table, values, side=side)
 
+    def side_by_side(self, columns: Sequence[Array]) -> Array:
+        return self.xp.stack(list(columns), axis=1)
+
     def erf(self, values: Array) -> Array:
         from scipy.special import erf
 

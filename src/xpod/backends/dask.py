@@ -2,12 +2,13 @@
 
 import math
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import array_api_compat.dask.array as xp
 import dask
+import dask.array
 import numpy as np
 
 from xpod._typing import Array, DType, HostArray
@@ -68,6 +69,9 @@ class DaskBackend(Backend):
             return holder(block).searchsorted(holder(block).from_host(table), block, side)
 
         return _map(search, values, np.intp, shared(table))
+
+    def side_by_side(self, columns: Sequence[Array]) -> Array:
+        return dask.array.stack(columns, axis=1, allow_unknown_chunksizes=True)
 
     def erf(self, values: Array) -> Array:
         return _map(lambda block: holder(block).erf(block), values, values.dtype)

@@ -141,11 +141,8 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
             raise ValueError(f"method must be 'linear' or 'unify', got {method!r}.")
 
         def finish(scores: Array) -> tuple[Array, ...]:
-            xp = holder(scores).xp
-            p = getattr(self._training, method)(scores)
-            columns = xp.stack(
-                [1 - p, p, *(xp.zeros_like(p) for _ in range(2, self._classes))], axis=1
-            )
+            backend, p = holder(scores), getattr(self._training, method)(scores)
+            columns = backend.side_by_side([1 - p, p, *(p * 0 for _ in range(2, self._classes))])
             if return_confidence:
                 return columns, self._threshold.confidence(scores, self._threshold.labels(scores))
             return (columns,)

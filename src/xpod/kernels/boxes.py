@@ -5,7 +5,7 @@ import array_api_extra as xpx
 from xpod._typing import Array
 from xpod.backends import holder
 from xpod.kernels.fusion import primitive
-from xpod.kernels.indexing import positions, take_own
+from xpod.kernels.indexing import positions, take, take_own
 
 
 @primitive
@@ -37,18 +37,18 @@ def bounding_boxes(values: Array, node: Array, n_nodes: int) -> tuple[Array, Arr
 
 
 @primitive
-def varying_column(z: Array, node: Array, choices: Array) -> tuple[Array, ...]:
-    """Choose, by `choices` (trees, nodes, 1) in [0, 1), one of the columns that vary in a node.
+def varying_column(
+    table: Array, members: Array, node: Array, choices: Array
+) -> tuple[Array, Array]:
+    """Choose evenly, by `choices` (trees, nodes) in [0, 1), a column that varies in each node.
 
-    Return the nodes' sizes, and in the shape of `choices` how many columns vary, the chosen
-    one (0 if none does), and its lowest and highest value.
+    Return the columns, 0 where none varies, and each member row's value in its node's column.
     """
-    xp = holder(z).xp
-    sizes, low, high = bounding_boxes(z, node, choices.shape[1])
+    xp, z = holder(table).xp, take(table, members)
+    _, low, high = bounding_boxes(z, node, choices.shape[1])
     varying = xp.cumulative_sum(xp.astype(high > low, xp.int32), axis=2, dtype=xp.int32)
     n_varying = varying[..., -1:]
-    rank = xp.astype(choices * xp.astype(n_varying, z.dtype), xp.int32)
+    rank = xp.astype(choices[..., None] * xp.astype(n_varying, z.dtype), xp.int32)
     is_past = varying > xp.minimum(rank, n_varying - 1)
-    column = xp.astype(xp.argmax(xp.astype(is_past, xp.int8), axis=2, keepdims=True), xp.int32)
-    low, high = (xp.take_along_axis(end, column, axis=2) for end in (low, high))
-    return sizes, n_varying, column, low, high
+    column = xp.astype(xp.argmax(xp.astype(is_past, xp.int8), axis=2), xp.int32)
+    return column, xp.take_along_axis(z, take_own(column, node)[..., None], axis=2)[..., 0]

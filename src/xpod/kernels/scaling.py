@@ -42,14 +42,17 @@ def centred(X: Array, scaling: Scaling) -> Array:
         coarse = xp.astype(X - low_bits, dtype) - scaling.center + xp.astype(low_bits, dtype)
     else:
         coarse = xp.astype(X, dtype, copy=False) - scaling.center
-    return coarse - scaling.residual
+    coarse -= scaling.residual  # in place: fresh memory costs more than the arithmetic
+    return coarse
 
 
 def rescale(X: Array, scaling: Scaling) -> Array:
     """Return X in the model's units and float type."""
     xp = holder(X).xp
     limit = value_limit(xp.finfo(scaling.factor.dtype).max)
-    return xp.clip(centred(X, scaling) * scaling.factor, -limit, limit)
+    z = centred(X, scaling)
+    z *= scaling.factor
+    return xp.clip(z, -limit, limit)
 
 
 def rescale_rows(X: Array, scaling: Scaling) -> tuple[Array, Array]:

@@ -33,41 +33,50 @@ def _grow_boxes(
                 high[tree, box, column] = value if is_first | (value > highest) else highest
 
 
-def varying_column(z: HostArray, node: HostArray, choices: HostArray) -> tuple[HostArray, ...]:
+def varying_column(
+    table: HostArray, members: HostArray, node: HostArray, choices: HostArray
+) -> tuple[HostArray, HostArray]:
     """Fused form of `kernels.boxes.varying_column`."""
-    n_varying, column = np.zeros((2, *choices.shape), np.int32)
-    arrays = readable(z, z.dtype), readable(node, np.int32), readable(choices, z.dtype)
-    values = _choose_columns(*arrays, n_varying, column)
-    sizes, low, high = bounding_boxes(values, node, choices.shape[1])
-    return sizes, n_varying, column, low, high
+    dtype = table.dtype
+    chosen, values = np.zeros(choices.shape, np.int32), np.empty(node.shape, dtype)
+    places = readable(members, np.intp), readable(node, np.int32)
+    _choose_columns(readable(table, dtype), *places, readable(choices, dtype), chosen, values)
+    return chosen, values
 
 
 @kernel
 def _choose_columns(
-    z: HostArray, node: HostArray, choices: HostArray, n_varying: HostArray, chosen: HostArray
-) -> HostArray:
-    """Return each row's value in its node's column. Rows are compared until all columns vary."""
-    n_nodes, width = choices.shape[1], z.shape[2]
-    values = np.empty((z.shape[0], z.shape[1], 1), z.dtype)
-    for tree in range(z.shape[0]):
-        first, varies = np.full(n_nodes, -1), np.zeros((n_nodes, width), np.int32)
-        for row in range(z.shape[1]):
-            box = np.uint32(node[tree, row])
+    table: HostArray,
+    members: HostArray,
+    node: HostArray,
+    choices: HostArray,
+    chosen: HostArray,
+    values: HostArray,
+) -> None:
+    """Compare a node's rows with its first until all columns vary, as two rows mostly show."""
+    n_nodes, width = choices.shape[1], table.shape[1]
+    first, n_varying = np.empty(n_nodes, np.intp), np.empty(n_nodes, np.intp)
+    varies = np.empty((n_nodes, width), np.uint8)
+    for tree in range(len(members)):
+        first[:], n_varying[:], varies[:] = -1, 0, 0
+        for entry in range(members.shape[1]):
+            box, row = np.uint32(node[tree, entry]), np.uintp(members[tree, entry])
             if first[box] < 0:
                 first[box] = row
-            elif n_varying[tree, box, 0] < width:
-                one, other, marks = z[tree, first[box]], z[tree, row], varies[box]
+            elif n_varying[box] < width:
+                other, count = np.uintp(first[box]), np.int32(0)
                 for column in range(width):
-                    marks[column] |= one[column] != other[column]
-                n_varying[tree, box, 0] = marks.sum()
+                    mark = varies[box, column] | (table[row, column] != table[other, column])
+                    varies[box, column], count = mark, np.int32(count + mark)
+                n_varying[box] = count
         for number in range(n_nodes):
-            count = n_varying[tree, number, 0]
-            left = min(int(choices[tree, number, 0] * z.dtype.type(count)), count - 1)
-            for column in range(width if count else 0):
-                left -= varies[number, column]
-                if left < 0:
-                    chosen[tree, number, 0] = column
-                    break
-        for row in range(z.shape[1]):
-            values[tree, row, 0] = z[tree, row, chosen[tree, node[tree, row], 0]]
-    return values
+            total = n_varying[number]
+            rank = min(int(choices[tree, number] * table.dtype.type(total)), total - 1)
+            found = rank if total == width else 0
+            while 0 < total < width and (rank > 0 or not varies[number, found]):
+                rank -= varies[number, found]
+                found += 1
+            chosen[tree, number] = found
+        for entry in range(members.shape[1]):
+            found = chosen[tree, np.uint32(node[tree, entry])]
+            values[tree, entry] = table[np.uintp(members[tree, entry]), np.uint32(found)]

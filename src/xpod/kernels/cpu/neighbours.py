@@ -11,11 +11,11 @@ import numpy as np
 
 from xpod._typing import HostArray
 from xpod.kernels.cpu.compiling import borrowing, kernel, padded, readable
-from xpod.kernels.cpu.distances import two_squares
 from xpod.kernels.cpu.search_tree import LEAF_SIZE, grow_search_tree
 from xpod.kernels.cpu.vectors import (
     REGISTER_BYTES,
     lane_bits,
+    lane_sum,
     lanes,
     load,
     lowest_bit,
@@ -30,9 +30,10 @@ from xpod.kernels.scaling import Scaling
 _SIFT_LIMIT = square_limit(float(np.finfo(np.float32).max))
 _ROUNDING = 2.0**-22  # twice float32's epsilon
 _UNDERFLOW = 2.0**-100
-_TILE = REGISTER_BYTES  # four registers of float32
-_ROWS_BYTES = 2**17  # of rows that are scanned together
-_PROBES, _PROBED_NEIGHBOURS = 32, 10
+_TILE_REGISTERS = 4 if REGISTER_BYTES == 64 else 2  # four rows' sums take half of all there are
+_TILE = _TILE_REGISTERS * REGISTER_BYTES // 4
+_ROWS_BYTES = 2**18  # of rows that are scanned together
+_PROBES, _PROBED_NEIGHBOURS = 12, 10
 # The tree is used if a search opens no more than this share of its leaves.
 _WORTHWHILE_SHARE = 0.1
 
@@ -77,17 +78,15 @@ def _arrange(reference: Reference) -> tuple[Any, ...]:
 
 @borrowing
 def _square(row: HostArray, point: HostArray) -> Any:
-    a = b = c = d = row[0] - row[0]  # four sums hide each other's latency
-    whole = len(row) // 4 * 4
-    for start in range(0, whole, 4):
-        at = np.uintp(start)
-        a += (row[at] - point[at]) ** 2
-        b += (row[at + np.uintp(1)] - point[at + np.uintp(1)]) ** 2
-        c += (row[at + np.uintp(2)] - point[at + np.uintp(2)]) ** 2
-        d += (row[at + np.uintp(3)] - point[at + np.uintp(3)]) ** 2
+    sums = registers(row, 1)
+    whole = len(row) // lanes(sums) * lanes(sums)
+    for start in range(0, whole, lanes(sums)):
+        gap = load(row, start, sums) - load(point, start, sums)
+        sums = multiply_add(gap, gap, sums)
+    total = lane_sum(sums) if whole else row[0] - row[0]
     for column in range(whole, len(row)):
-        a += (row[np.uintp(column)] - point[np.uintp(column)]) ** 2
-    return min((a + b) + (c + d), np.finfo(row.dtype).max)
+        total += (row[np.uintp(column)] - point[np.uintp(column)]) ** 2
+    return min(total, np.finfo(row.dtype).max)
 
 
 @borrowing
@@ -107,23 +106,45 @@ def _offer(state: Any, row: int, point: int) -> None:
     bars[row] = reach * reach + _UNDERFLOW
 
 
+@borrowing
+def _sift_four(tile: HostArray, rows: HostArray, first: int, bars: HostArray) -> Any:
+    """Return, for each of four rows, a bit for each point of the tile that passes its bar."""
+    like, last = registers(tile, _TILE_REGISTERS), len(rows) - 1
+    i, j, k, m = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+    a = b = c = d = like
+    for column in range(rows.shape[1]):
+        stored = load(tile, column * _TILE, like)
+        gap = stored - rows[np.uintp(i), column]
+        a = multiply_add(gap, gap, a)
+        gap = stored - rows[np.uintp(j), column]
+        b = multiply_add(gap, gap, b)
+        gap = stored - rows[np.uintp(k), column]
+        c = multiply_add(gap, gap, c)
+        gap = stored - rows[np.uintp(m), column]
+        d = multiply_add(gap, gap, d)
+    passed = a <= bars[i], b <= bars[j], c <= bars[k], d <= bars[m]
+    return lane_bits(passed[0]), lane_bits(passed[1]), lane_bits(passed[2]), lane_bits(passed[3])
+
+
+@borrowing
+def _scan_tile(tiles: HostArray, tile: int, rows: HostArray, span: Any, state: Any) -> None:
+    for row in range(span[0], span[1], 4):
+        passed = _sift_four(tiles[tile], rows, row, state[-1])
+        if passed[0] | passed[1] | passed[2] | passed[3]:
+            for which in range(min(4, span[1] - row)):
+                bits = passed[which]
+                while bits:
+                    _offer(state, row + which, tile * _TILE + lowest_bit(bits))
+                    bits &= bits - 1
+
+
 @kernel
 def _scan(rows: HostArray, tiles: HostArray, state: Any) -> int:
     """Compare every row with `tiles` (tiles, columns, points), which is filled up with NaN."""
-    bars, width = state[-1], rows.shape[1]
-    step = max(2, _ROWS_BYTES // (8 * width) * 2)
+    step = max(1, _ROWS_BYTES // (16 * rows.shape[1])) * 4
     for first in range(0, len(rows), step):
         for tile in range(len(tiles)):
-            for row in range(first, min(first + step, len(rows)), 2):
-                one, other = two_squares(tiles, tile * width * _TILE, rows, row)
-                second = min(row + 1, len(rows) - 1)
-                passed = lane_bits(one <= bars[row]), lane_bits(other <= bars[second])
-                if passed[0] | passed[1]:
-                    for which in range(second - row + 1):
-                        bits = passed[which]
-                        while bits:
-                            _offer(state, row + which, tile * _TILE + lowest_bit(bits))
-                            bits &= bits - 1
+            _scan_tile(tiles, tile, rows, (first, min(first + step, len(rows))), state)
     return 0
 
 

@@ -213,6 +213,20 @@ def multiply_add(_: Any, vector: Any, factor: Any, addend: Any) -> Any:
 
 
 @operation
+def lane_sum(_: Any, vector: Any) -> Any:
+    """Return the sum of the lanes, added by halves."""
+
+    def emit(code: Code) -> Any:
+        total, half = code.values[0], vector.count
+        while half := half // 2:
+            partner = code.shuffle(total, total, [lane ^ half for lane in range(vector.count)])
+            total = code.builder.fadd(total, partner)
+        return code.builder.extract_element(total, INT32(0))
+
+    return emits(vector.dtype(vector), emit)
+
+
+@operation
 def sqrt(_: Any, vector: Any) -> Any:
     """Return the square roots."""
     return emits(vector(vector), lambda code: code.math("sqrt", vector, code.values[0]))
