@@ -13,7 +13,7 @@ from xpod.config import get_config
 # A block takes milliseconds: long beside Python's overhead, short beside a Ctrl-C.
 _BLOCK_WORK = 2**28
 # Less work than this is done sooner than a thread starts.
-_THREAD_WORK = 2**24
+_THREAD_WORK = 2**25
 _FUSED_ROWS = range(64, 2**16)
 _PORTABLE_ROWS = 4096
 _CACHE_BYTES = 2**23
@@ -89,7 +89,8 @@ class NumpyBackend(Backend):
             rows = min(rows, max(1, get_config().working_bytes // (32 * held * threads)))
         else:
             rows = min(rows, _PORTABLE_ROWS, self.block_rows(model, n_features))
-        rows = min(rows, max(-(-n_rows // threads), _THREAD_WORK // work, _FUSED_ROWS.start))
+        threads = min(threads, max(1, n_rows * work // _THREAD_WORK)) if self.is_fused else threads
+        rows = min(rows, max(-(-n_rows // threads), _FUSED_ROWS.start))
         run_in_threads(
             lambda start: score_block(start, min(start + rows, n_rows)),
             range(0, n_rows, rows),

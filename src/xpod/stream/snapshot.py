@@ -2,27 +2,20 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from functools import cache
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from xpod._typing import HostArray
 from xpod.algorithms.rshash import RSHashModel
 from xpod.backends import holder
 from xpod.backends.inputs import as_rows
-from xpod.backends.threads import ForkSafeLock
 from xpod.detectors.contract import Detector
 from xpod.detectors.thresholds import scores_only
 from xpod.stream.constants import Constants
 from xpod.stream.events import EventError
 from xpod.stream.ranks import Ranks
-
-_thread_pools = cache(ThreadpoolController)  # finding them takes longer than a fit
-_process_settings = ForkSafeLock()
 
 
 class Snapshot:
@@ -43,7 +36,7 @@ class Snapshot:
     @classmethod
     def fit(cls, detector: Any, window: HostArray) -> Self:
         detector, constants = copy.deepcopy(detector), Constants.found_in(window)
-        with _fitting_quietly() if isinstance(detector, Detector) else nullcontext():
+        with scores_only():
             detector.fit(window)
         return cls(detector, constants)
 
@@ -71,13 +64,6 @@ def _on_host(X: Any) -> HostArray:
     rows = as_rows(X)
     rows.count()
     return rows.take(np.arange(rows.shape[0]))  # type: ignore[no-any-return]
-
-
-@contextmanager
-def _fitting_quietly() -> Iterator[None]:
-    # On a busy machine, waiting for BLAS's threads takes longer than the rest of a small fit.
-    with _process_settings, _thread_pools().limit(limits=1, user_api="blas"), scores_only():
-        yield
 
 
 def _row_scorer(detector: Any) -> Callable[[bytes], float]:
