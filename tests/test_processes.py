@@ -108,7 +108,7 @@ def check_each_kernel():
     others = [(make(), 3) for name, make in REGISTERED.items() if name not in ("lof", "pca")]
     others += [(xpod.KNNDetector(), 21), (xpod.PCADetector(method="mahalanobis"), 3)]
     for detector, width in [*others, (EIF(9, random_state=0), 21), (EIF(9, 64, random_state=0), 3)]:
-        X = np.random.default_rng(0).normal(size=(3003, width)).astype(np.float32)
+        X = np.random.default_rng(0).normal(size=(6003, width)).astype(np.float32)
         scores = detector.fit(X).decision_function(X)
         assert_parity(scores, portable_scores(detector, X))
         assert_array_equal(detector.decision_function(X[:2]), scores[:2])

@@ -36,7 +36,7 @@ class SlidingWindow(StreamModel):
     ----------
     detector : one of xpod's or PyOD's detectors
         It is copied. If it has no seed, the copy gets one, which every refresh uses.
-    window_size : int, default 4000
+    window_size : int, default 5000
         How many events are kept, and fitted on.
     refresh_every : int or None, default None
         Events between refreshes; None means half the window. Early on, a refresh also
@@ -60,7 +60,7 @@ class SlidingWindow(StreamModel):
     def __init__(
         self,
         detector: Any,
-        window_size: int = 4000,
+        window_size: int = 5000,
         *,
         refresh_every: int | None = None,
         warm_up: int = 32,

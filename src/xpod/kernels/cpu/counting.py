@@ -7,9 +7,11 @@ from xpod.backends import HOST
 from xpod.kernels import counting as portable
 from xpod.kernels.cpu.compiling import kernel, readable
 from xpod.kernels.cpu.tiles import rescaled, units_of
+from xpod.kernels.cpu.vectors import lanes, load, registers, store
 from xpod.kernels.scaling import Scaling
 
 _MOST_CELLS = 2**20
+_MOST_STRIDED = 128  # columns; wider rows are better read whole
 
 
 def sample_ranges(X: HostArray, sampled: HostArray) -> tuple[HostArray, HostArray]:
@@ -43,10 +45,21 @@ def fill_table(places: HostArray, values: HostArray, used: int, length: int) -> 
 
 @kernel
 def _widen(X: HostArray, sampled: HostArray, low: HostArray, high: HostArray) -> None:
+    like, width = registers(X, 1), X.shape[1]
     for grid in range(len(sampled)):
+        if lanes(like) <= width <= _MOST_STRIDED:
+            for start in range(0, width, lanes(like)):
+                column = min(start, width - lanes(like))  # the last vector overlaps
+                least = most = load(X, sampled[grid, 0] * width + column, like)
+                for entry in range(sampled.shape[1]):
+                    values = load(X, sampled[grid, entry] * width + column, like)
+                    least, most = min(least, values), max(most, values)
+                store(low[grid], column, least)
+                store(high[grid], column, most)
+            continue
         for entry in range(sampled.shape[1]):
             row = np.uintp(sampled[grid, entry])
-            for column in range(X.shape[1]):
+            for column in range(width):
                 value, lowest, highest = X[row, column], low[grid, column], high[grid, column]
                 low[grid, column] = value if value < lowest else lowest
                 high[grid, column] = value if value > highest else highest

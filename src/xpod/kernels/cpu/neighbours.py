@@ -35,7 +35,7 @@ _TILE = _TILE_REGISTERS * REGISTER_BYTES // 4
 _ROWS_BYTES = 2**18  # of rows that are scanned together
 _PROBES, _PROBED_NEIGHBOURS = 12, 10
 # The tree is used if a search opens no more than this share of its leaves.
-_WORTHWHILE_SHARE = 0.1
+_WORTHWHILE_SHARE = 0.04
 
 
 def neighbours(

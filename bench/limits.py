@@ -1,0 +1,79 @@
+"""The core kernels beside what one core can do at all: python -m bench.limits.
+
+Each limit is a loop of one kind of instruction on data in the first-level cache.
+"""
+
+from functools import partial
+
+import numba
+import numpy as np
+
+from bench.peers import gaussian
+from bench.timing import Report, best_times
+from xpod.kernels.cpu.compiling import padded
+from xpod.kernels.cpu.vectors import REGISTER_BYTES, gather, load, multiply_add, registers, store
+from xpod.registry import DETECTORS
+
+LANES, WIDTH, ROUNDS, TABLE = REGISTER_BYTES // 4, 16, 20_000, 2048
+
+
+@numba.njit
+def multiply_adds(table, out):
+    sums = load(table, 0, registers(table, 12))
+    for _ in range(ROUNDS * 100):
+        sums = multiply_add(sums, table[0], table[1])
+    store(out, 0, sums)
+    return ROUNDS * 100 * 12
+
+
+@numba.njit
+def vector_loads(table, out):
+    sums = registers(table, 8)
+    for _ in range(ROUNDS):
+        for start in range(0, TABLE, 8 * LANES):
+            sums = sums + load(table, start, sums)
+    store(out, 0, sums)
+    return ROUNDS * TABLE // LANES
+
+
+@numba.njit
+def gathers(table, places, out):
+    like = registers(table, 1)
+    for _ in range(ROUNDS // 10):
+        for start in range(0, TABLE, LANES):
+            store(out, start, gather(table, 0, load(places, start, like)))
+    return ROUNDS // 10 * TABLE
+
+
+def main():
+    table, out = padded(np.zeros(TABLE, np.float32)), np.zeros(TABLE, np.float32)
+    places = np.random.default_rng(0).integers(TABLE, size=TABLE, dtype=np.int32)
+    loops = {
+        "vector multiply-adds": partial(multiply_adds, table, out),
+        "vector loads": partial(vector_loads, table, out),
+        "gathered values": partial(gathers, table, places, out),
+    }
+    X = gaussian(500_000, WIDTH)
+    # What a row takes of the scarcest kind, with default sizes.
+    needs = {
+        "eif": (
+            "vector loads",
+            100 * 8 * 2 * WIDTH // LANES,
+        ),  # a normal and the row, at each level
+        "iforest": ("gathered values", 100 * 4),  # the upper four levels are blended instead
+        "rshash": ("gathered values", 100),
+        "lesinn": ("vector multiply-adds", 50 * 8 * WIDTH // LANES),
+    }
+    header = ["Detector", "Bound by", "For each row", "Limit, billion/s", "Share reached"]
+    report = Report("One thread, 16 float32 columns", header)
+    for name, (kind, count) in needs.items():
+        detector, done = DETECTORS[name](random_state=0, n_jobs=1).fit(X), loops[kind]()
+        seconds, loop = best_times(partial(detector.decision_function, X), loops[kind], rounds=4)
+        limit = done / loop
+        report.row(
+            name, kind, count, f"{limit / 1e9:.1f}", f"{count * len(X) / seconds / limit:.0%}"
+        )
+
+
+if __name__ == "__main__":
+    main()
