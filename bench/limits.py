@@ -19,10 +19,13 @@ LANES, WIDTH, ROUNDS, TABLE = REGISTER_BYTES // 4, 16, 20_000, 2048
 
 @numba.njit
 def multiply_adds(table, out):
-    sums = load(table, 0, registers(table, 12))
+    like, factor, addend = registers(table, 4), table[0], table[1]
+    a, b, c = load(table, 0, like), load(table, 64, like), load(table, 128, like)
     for _ in range(ROUNDS * 100):
-        sums = multiply_add(sums, table[0], table[1])
-    store(out, 0, sums)
+        a = multiply_add(a, factor, addend)
+        b = multiply_add(b, factor, addend)
+        c = multiply_add(c, factor, addend)
+    store(out, 0, a + b + c)
     return ROUNDS * 100 * 12
 
 
@@ -59,7 +62,7 @@ def main():
         "eif": (
             "vector loads",
             100 * 8 * 2 * WIDTH // LANES,
-        ),  # a normal and the row, at each level
+        ),  # a normal and the row, each level
         "iforest": ("gathered values", 100 * 4),  # the upper four levels are blended instead
         "rshash": ("gathered values", 100),
         "lesinn": ("vector multiply-adds", 50 * 8 * WIDTH // LANES),

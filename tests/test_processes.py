@@ -125,3 +125,15 @@ def test_kernels_with_narrower_registers(name, features):
         pytest.skip("this processor lacks AVX2")
     code = "from tests.test_processes import check_each_kernel; check_each_kernel()"
     run_python(code, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features)
+
+
+def test_a_full_disk_only_costs_the_kernel_cache(monkeypatch):
+    from numba.core.caching import IndexDataCacheFile
+
+    from xpod.kernels.cpu.compiling import kernel
+
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(IndexDataCacheFile, "save", full)
+    assert kernel(lambda x: x + 1)(1) == 2

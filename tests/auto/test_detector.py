@@ -250,7 +250,7 @@ def test_explain_is_plain_and_has_caveats_only_where_they_apply(on_orders, X):
     assert not {"caveats", "score_degeneracy"} & set(fitted(X).explain())
     odd = pl.DataFrame({"n": [*map(str, X[1:, 0]), "1O"], "t": np.arange(400.0), "k": 1})
     caveats = " ".join(fitted(odd).explain()["caveats"])
-    for text in ("'n' has 1 value(s) that are not numbers", "'t' rises", "flagged: 'k'"):
+    for text in ("'n' has 1 value(s) that are not numbers", "'t' rises", "top 0.5%: 'k'"):
         assert text in caveats
 
 

@@ -163,3 +163,11 @@ def test_pyod_time_series(name, rng):
     series[600:610] += 4
     scores = TimeSeriesOD(REGISTERED[name](), window_size=10).fit(series).decision_scores_
     assert 590 <= np.argmax(scores) < 620
+
+
+def test_a_refit_that_fails_at_the_threshold_changes_nothing(X):
+    detector = xpod.IsolationForestDetector(random_state=0).fit(X)
+    expected = detector.predict(X)
+    with pytest.raises(UserWarning, match="flagged instead"):  # warnings are errors here
+        detector.fit(np.repeat([[0.0], [1.0]], [85, 15], axis=0))
+    assert_array_equal(detector.predict(X), expected)

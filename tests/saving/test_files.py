@@ -191,3 +191,16 @@ def test_inconsistent_arrays_never_reach_a_kernel(name, rng, path):
             with xpod.config_context(fused=False):
                 assert fused.shape == xpod.functional.score(model, rows).shape
     assert refused >= 4 * len(safetensors.numpy.load(whole))
+
+
+def test_a_record_of_another_class_is_refused(X, path):
+    model = xpod.ECODDetector().fit(X).model_
+    xpod.save(model._replace(columns=xpod.functional.fit_rshash(X, seed=0).grids), path)
+    with pytest.raises(xpod.ModelFileError, match="columns is of another class"):
+        xpod.load(path)
+
+
+def test_a_record_of_any_package_opens_in_a_fresh_process():
+    saved = RELEASED.parents[1] / "timeseries" / "saved" / "default.xpod"
+    code = "import sys, xpod; print(type(xpod.load(sys.argv[1])).__name__)"
+    assert b"TimeSeriesDetector" in subprocess.check_output([sys.executable, "-c", code, saved])

@@ -9,6 +9,7 @@ import numpy as np
 
 from xpod._typing import HostArray
 from xpod.backends import Backend
+from xpod.backends.threads import PROCESS_SETTINGS
 from xpod.savable import check_floats, check_integers, require, saved_as
 
 Order = tuple[int, int, int]
@@ -75,7 +76,7 @@ def fit_process(channel: HostArray, order: Order | None) -> Process:
 
     channel = _liveliest_end(channel).astype(np.float64)
     # Near a unit root or on a short series statsmodels warns, and still gives its best estimate.
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
+    with PROCESS_SETTINGS, warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         p, d, q = order or _choose_order(channel)
         steady = np.diff(channel, d)

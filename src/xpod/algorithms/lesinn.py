@@ -83,7 +83,7 @@ def leave_out(model: LeSiNNModel, sampled: HostArray, n_jobs: int | None) -> Lef
     def next_nearest(member: int) -> HostArray:
         own = Reference(model.subsamples.points[member])
         if size <= _FEW_ROWS:  # sooner done than a search is set up
-            return np.sqrt(finite(np.partition(cdist(*own, *own, "sqeuclidean"), 1)[:, 1]))
+            return np.sqrt(finite(np.partition(cdist(*own, *own, "sqeuclidean"), 1)[:, 1]))  # type: ignore[no-any-return]
         blocks = np.array_split(model.sampled_rows[member], -(-size // _ROWS_AT_ONCE))
         return np.concat([neighbours(block, model.scaling, own, 2)[0][:, 1] for block in blocks])
 

@@ -49,7 +49,7 @@ def map_arrays(function: Callable[[Array], Array], record: Record) -> Record:
     """Return the record with `function` applied to each of its arrays."""
     if isinstance(record, tuple):
         return type(record)(*(map_arrays(function, field) for field in record))
-    return record if record is None else function(record)  # type: ignore[no-any-return]
+    return record if record is None else function(record)
 
 
 def arrays_of(record: Any) -> Iterator[Array]:
@@ -82,12 +82,17 @@ def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
 
 
 def check_fittable(rows: Rows) -> None:
-    """Refuse a table without rows or columns."""
+    """Count the rows, and refuse an empty table."""
     rows.count()
-    for size, what in zip(rows.shape, ("sample(s)", "feature(s)"), strict=True):
+    check_not_empty(rows.shape)
+
+
+def check_not_empty(shape: tuple[int, int]) -> None:
+    """Refuse a shape without rows or columns, in scikit-learn's words."""
+    for size, what in zip(shape, ("sample(s)", "feature(s)"), strict=True):
         if size == 0:
             raise ValueError(
-                f"X has 0 {what} (shape={rows.shape}) while a minimum of 1 is required to fit."
+                f"X has 0 {what} (shape={shape}) while a minimum of 1 is required to fit."
             )
 
 

@@ -26,6 +26,12 @@ class Kept(NamedTuple):
     point_of: HostArray  # for each sampled row
 
 
+def comparable(X: HostArray) -> HostArray:
+    """Return one value for each row, equal where the rows are, which `numpy.unique` takes."""
+    X = np.add(X, 0.0, order="C")  # -0.0 becomes 0.0
+    return X.view(f"V{X[0].nbytes}")[:, 0]
+
+
 def keep_rows(
     rows: Rows, *, seed: Seed, max_samples: int | None, standardize: bool, per_point: int
 ) -> Kept:
@@ -41,10 +47,9 @@ def keep_rows(
     # A fixed seed: without max_samples, nothing about the result is random.
     scaling = fit_scaling(rows, generator(0), standardize=check_flag("standardize", standardize))
     sample = rows.take(sampled)
-    points = np.ascontiguousarray(rescale(sample, scaling) + 0.0)  # -0.0 becomes 0.0
-    as_bytes = points.view(f"V{points[0].nbytes}")[:, 0]
+    points = rescale(sample, scaling)
     _, first, which, counts = np.unique(
-        as_bytes, return_index=True, return_inverse=True, return_counts=True
+        comparable(points), return_index=True, return_inverse=True, return_counts=True
     )
     order = np.argsort(first)
     first, point_of = first[order], np.argsort(order)[which]

@@ -53,7 +53,7 @@ class Tree:
     @cached_property
     def depths(self) -> HostArray:
         """Each node's distance from the root."""
-        return np.frexp(self._nodes)[1] - 1  # type: ignore[no-any-return]
+        return np.frexp(self._nodes)[1] - 1
 
     @cached_property
     def n_node_samples(self) -> HostArray:

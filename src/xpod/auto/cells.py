@@ -14,11 +14,11 @@ import narwhals as nw
 import numpy as np
 
 from xpod._typing import HostArray
+from xpod.words import GAPS
 
 # A column of a frame, or one of a numeric matrix.
 Column: TypeAlias = nw.Series[Any] | HostArray
 
-_MISSING_WORDS = frozenset(["", "-", "?", "na", "n/a", "#n/a", "nan", "nat", "none", "null"])
 _TRUTHS = {"true": "1", "false": "0"}
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _FEW_ROWS = 1024  # are looked up in Python sooner than a frame library gets going
@@ -30,7 +30,7 @@ _SECOND = np.timedelta64(1, "s")
 
 def is_missing_word(text: str) -> bool:
     """Return whether text stands for no value in a column of numbers or dates."""
-    return text.strip().lower() in _MISSING_WORDS
+    return text.strip().lower() in GAPS
 
 
 def parse_number(text: str) -> float:

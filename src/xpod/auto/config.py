@@ -2,21 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from numbers import Real
 from typing import Any
 
 from xpod._typing import Seed
 from xpod.algorithms.model import check_choice, check_count, check_flag
 from xpod.backends import BACKEND_NAMES
+from xpod.detectors.thresholds import check_share
 from xpod.savable import saved_as
-
-
-def check_share(contamination: Any) -> float:
-    """Return a contamination as a float."""
-    if not isinstance(contamination, Real) or not 0 < float(contamination) <= 0.5:
-        raise ValueError(f"contamination must be in (0, 0.5], got {contamination!r}.")
-    # Through text, so that np.float32(0.1) means 0.1.
-    return float(str(contamination) if hasattr(contamination, "dtype") else contamination)
 
 
 @saved_as("auto.anomaly_config")

@@ -12,14 +12,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from xpod._typing import Array
 from xpod.auto import fitting
-from xpod.auto.config import AnomalyConfig, UnsupervisedConfig, check_share
+from xpod.auto.config import AnomalyConfig, UnsupervisedConfig
 from xpod.auto.embedding import Projection
 from xpod.auto.fitting import AnomalyResult, Fitted
 from xpod.auto.outputs import open_journal
 from xpod.auto.pipeline import UnsupervisedPipeline
-from xpod.auto.preprocessor import UnsupervisedPreprocessor, record_columns
+from xpod.auto.preprocessor import UnsupervisedPreprocessor
 from xpod.auto.summary import as_text
 from xpod.backends import holder
+from xpod.detectors.contract import record_columns
+from xpod.detectors.thresholds import check_share
 from xpod.detectors.training import TrainingScores
 from xpod.savable import require, saved_as
 
@@ -128,7 +130,7 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
         if reader.transformer is not None:
             width = getattr(reader.transformer, "n_features_in_", len(names))
             names = list(getattr(reader.transformer, "feature_names_in_", range(width)))
-        record_columns(self, names)
+        record_columns(self, len(names), names)
         return self
 
     @property

@@ -224,12 +224,17 @@ def _conclude(
         _summary=described,
         decision_threshold=threshold.value,
     )
-    flagged = np.flatnonzero(labels)
-    top = flagged[np.argsort(-scores[flagged], kind="stable")[:_MOST_FINDINGS]]
+    top = highest(scores, labels, _MOST_FINDINGS)
     found = pipeline._explainer.findings(table.take(top), scores[top], labels[top], 3)
     findings = [{"row": row, **each} for row, each in zip(top.tolist(), found, strict=True)]
     arrays = deliver(scores, table.home), deliver(labels, table.home)
-    return pipeline, AnomalyResult(*arrays, len(flagged), threshold.value, findings)
+    return pipeline, AnomalyResult(*arrays, int(labels.sum()), threshold.value, findings)
+
+
+def highest(scores: HostArray, is_flagged: HostArray, most: int) -> HostArray:
+    """Return the positions of up to `most` flagged rows, from the highest score down."""
+    flagged = np.flatnonzero(is_flagged)
+    return flagged[np.argsort(-scores[flagged], kind="stable")[:most]]
 
 
 def _constant_columns(pipeline: UnsupervisedPipeline) -> list[Any]:

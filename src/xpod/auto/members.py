@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from xpod._typing import HostArray, Seed
+from xpod.algorithms.reference import comparable
 from xpod.algorithms.sampling import generator
 from xpod.backends import holder
 from xpod.backends.rows import Rows
@@ -66,8 +67,7 @@ class Copies(NamedTuple):
 
     @classmethod
     def within(cls, Z: HostArray) -> "Copies":
-        as_bytes = (Z + 0).view(f"V{Z[0].nbytes}")[:, 0]  # -0.0 becomes 0.0
-        _, group, counts = np.unique(as_bytes, return_inverse=True, return_counts=True)
+        _, group, counts = np.unique(comparable(Z), return_inverse=True, return_counts=True)
         rows = np.flatnonzero(counts[group] > 1)
         _, first, which = np.unique(group[rows], return_index=True, return_inverse=True)
         return cls(rows, rows[first], which)

@@ -13,8 +13,10 @@ from xpod._typing import HostArray
 from xpod.auto.config import UnsupervisedConfig
 from xpod.auto.encoders import Encoder, Feature
 from xpod.auto.recognition import recognise
-from xpod.auto.tables import Table, as_table, listed
+from xpod.auto.tables import Table, as_table
+from xpod.detectors.contract import record_columns
 from xpod.savable import require, saved_as
+from xpod.words import listed
 
 
 @saved_as("auto.encoding")
@@ -125,7 +127,7 @@ class UnsupervisedPreprocessor(TransformerMixin, BaseEstimator):  # type: ignore
         self.source_columns_ = {feature.name: feature.source for feature in encoding.features}
         self.columns_used_ = {encoder.column: encoder.kind for encoder in encoding.encoders}
         self.columns_left_out_ = dict(encoding.left_out)
-        record_columns(self, encoding.names)
+        record_columns(self, len(encoding.names), encoding.names)
         return self
 
     def transform(self, X: Any) -> HostArray:
@@ -156,11 +158,3 @@ class UnsupervisedPreprocessor(TransformerMixin, BaseEstimator):  # type: ignore
         require(isinstance(config, UnsupervisedConfig | None), "the configuration is missing")
         require(isinstance(encoding, Encoding | None), "the encoding is missing")
         return cls(config) if encoding is None else cls(config)._adopt(encoding)
-
-
-def record_columns(estimator: Any, names: list[Any]) -> None:
-    """Set scikit-learn's two attributes that describe the input."""
-    estimator.n_features_in_ = len(names)
-    vars(estimator).pop("feature_names_in_", None)
-    if all(isinstance(name, str) for name in names):
-        estimator.feature_names_in_ = np.array(names, dtype=object)

@@ -17,7 +17,7 @@ from xpod.auto.encoders import Category, Encoder, Moment, Number
 
 _CODE_NAME = re.compile(r"^id |\b(id|uuid|guid|ssn|zip|(zip|post|postal) ?code|phone( number)?)$")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_PADDED = re.compile(r"0\d+")
+_PADDED = re.compile(r"0\d+|\d{16,}")  # a float would lose its zeros or its last digits
 _LOCAL_NUMBER = re.compile(r"[-+(]?[$€£¥]?\s?\d[\d.,' ]*\s?[%$€£)]?")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _LOCAL_DATE = re.compile(

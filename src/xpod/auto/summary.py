@@ -9,7 +9,8 @@ from xpod.auto.config import AnomalyConfig
 from xpod.auto.members import Member
 from xpod.auto.reading import Reader
 from xpod.auto.routing import Choice, Profile
-from xpod.auto.tables import listed
+from xpod.detectors.thresholds import falls_short
+from xpod.words import listed
 
 SCORING_RULE = (
     "The mean of the detectors' z-scores, with means and deviations frozen at fit, "
@@ -17,7 +18,6 @@ SCORING_RULE = (
 )
 _FEW_ROWS = 50
 _MOST_TIED = 0.5  # of the rows, at one score
-_LEAST_FLAGGED = 0.9  # of the rows that the contamination asks for
 
 
 def describe_members(
@@ -58,7 +58,7 @@ def describe_scores(scores: HostArray, labels: HostArray, contamination: float) 
     # A score that more than half of the rows have is the median.
     tied = int(np.count_nonzero(scores == np.partition(scores, n_rows // 2)[n_rows // 2]))
     expected = int(n_rows * contamination)
-    if tied > max(1, _MOST_TIED * n_rows) or flagged < int(_LEAST_FLAGGED * expected):
+    if tied > max(1, _MOST_TIED * n_rows) or falls_short(flagged, expected):
         summary["score_degeneracy"] = {
             "n_distinct_scores": len(np.unique(scores)),
             "n_expected": expected,
@@ -85,7 +85,9 @@ def list_caveats(summary: dict[str, Any], reader: Reader, constant: list[Any]) -
             "that may depend on the other rows of a batch."
         )
     if constant:
-        caveats.append(f"Constant in training, so any other value is flagged: {listed(constant)}.")
+        caveats.append(
+            f"Constant in training, so any other value ranks in the top 0.5%: {listed(constant)}."
+        )
     if reader.encoding is not None:
         caveats += [f"Column {name!r} {note}." for name, note in reader.encoding.notes.items()]
         if left_out := list(reader.encoding.left_out):

@@ -9,18 +9,18 @@ import narwhals as nw
 import numpy as np
 
 from xpod._typing import HostArray
-from xpod.algorithms.model import check_model_size
+from xpod.algorithms.model import check_model_size, check_not_empty
 from xpod.algorithms.sampling import draw_samples, generator
 from xpod.auto.cells import Column
 from xpod.backends import HOST, Backend, is_dask
 from xpod.backends.inputs import as_rows
 from xpod.backends.rows import Rows
 from xpod.config import get_config
+from xpod.words import listed
 
 _BLOCK_ROWS = range(256, 2**17)
 _SAMPLE_VALUES = 2**23
 _FEWEST_SAMPLED = 4096
-_NAMES_SHOWN = 5
 
 
 class Table:
@@ -63,12 +63,7 @@ class Table:
 
     def sample(self, most: int, width: int = 1) -> tuple[HostArray, "Table"]:
         """Return the positions of a sample that depends on the shape alone, and its rows."""
-        if self.n_rows == 0 or not self.names:
-            what = "feature(s)" if self.n_rows else "sample(s)"
-            raise ValueError(
-                f"X has 0 {what} (shape={(self.n_rows, len(self.names))}) "
-                "while a minimum of 1 is required to fit."
-            )
+        check_not_empty((self.n_rows, len(self.names)))
         width = max(width, len(self.names))
         size = min(self.n_rows, most, max(_FEWEST_SAMPLED, _SAMPLE_VALUES // width))
         check_model_size(size * width, "sample_rows or the number of columns")
@@ -159,12 +154,6 @@ def _without_views(frame: nw.DataFrame[Any]) -> nw.DataFrame[Any]:
         [field.with_type(plain.get(field.type, field.type)) for field in table.schema]
     )
     return frame if schema == table.schema else nw.from_native(table.cast(schema), eager_only=True)
-
-
-def listed(names: Sequence[Any]) -> str:
-    """Return the first few names, and how many more there are."""
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + f" and {more} more" * (more > 0)
 
 
 def _has_text(names: Sequence[Any]) -> bool:

@@ -99,7 +99,7 @@ class DaskRows(Rows):
 
         whole = self.lazily(as_array, None, self.shape[1:], np.float64)
         runs = whole.rechunk({0: size * BLOCKS_IN_A_RUN}).to_delayed().ravel()
-        return sum(dask.compute(*map(dask.delayed(summarise_run), runs)))  # type: ignore[no-any-return]
+        return sum(dask.compute(*map(dask.delayed(summarise_run), runs)))  # type: ignore[return-value]
 
     def aligned(self, scores: HostArray) -> Array:
         on_host = da.from_array(scores, chunks=(self._lengths,), name=False)

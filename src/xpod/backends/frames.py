@@ -8,8 +8,7 @@ import numpy as np
 
 from xpod._typing import Array, HostArray
 from xpod.backends.rows import RAW_TABLE_ADVICE, Rows
-
-_NAMES_SHOWN = 5
+from xpod.words import listed
 
 
 class FrameRows(Rows):
@@ -49,13 +48,8 @@ def _in_fitted_order(names: list[Any], fitted: Sequence[Any] | None) -> list[Any
         "missing": [name for name in fitted if name not in given],
         "not seen in fit": [name for name in names if name not in wanted],
     }
-    listed = (
-        f"{how}: {', '.join(map(repr, some[:_NAMES_SHOWN]))}"
-        + f" and {len(some) - _NAMES_SHOWN} more" * (len(some) > _NAMES_SHOWN)
-        for how, some in differences.items()
-        if some
-    )
-    raise ValueError(f"X does not have the fitted columns ({'; '.join(listed)}).")
+    faults = (f"{how}: {listed(some)}" for how, some in differences.items() if some)
+    raise ValueError(f"X does not have the fitted columns ({'; '.join(faults)}).")
 
 
 def _as_numbers(column: nw.Series[Any]) -> HostArray:

@@ -60,7 +60,7 @@ class JaxBackend(Backend):
     @property
     def is_accelerator(self) -> bool:
         if self.device is None:
-            return jax.default_backend() != "cpu"
+            return bool(jax.default_backend() != "cpu")
         device = next(iter(self.device.device_set)) if self._is_sharded else self.device
         return bool(device.platform != "cpu")
 
@@ -168,7 +168,7 @@ class JaxBackend(Backend):
         return jax.device_put(np.asarray(scores)) if len(scores.devices()) > 1 else scores
 
     def repeat(self, step: Callable[[Carry], Carry], carry: Carry, times: int) -> Carry:
-        return lax.fori_loop(0, times, lambda _, carry: step(carry), carry)
+        return lax.fori_loop(0, times, lambda _, carry: step(carry), carry)  # type: ignore[no-any-return]
 
     def fold(
         self,
@@ -243,7 +243,7 @@ def _bucket(n_rows: int) -> int:
     if bits <= 16:
         return max(_FEWEST_ROWS, 4 ** ((bits + 1) // 2))
     step = 2 ** (bits - 3)
-    return -(-n_rows // step) * step
+    return -(-n_rows // step) * step  # type: ignore[no-any-return]
 
 
 @partial(jax.jit, static_argnames="rows")

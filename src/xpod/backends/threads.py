@@ -23,6 +23,10 @@ class ForkSafeLock:
         self._locks[os.getpid()].release()
 
 
+# Held while warning filters or the like are changed: two such blocks must not interleave.
+PROCESS_SETTINGS = ForkSafeLock()
+
+
 def check_n_jobs(n_jobs: object) -> None:
     """Refuse a thread count that means nothing."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):

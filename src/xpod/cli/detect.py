@@ -54,11 +54,11 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _top_rows(learnt: "Learnt", most: int) -> list[dict[str, Any]]:
     from xpod.auto.cells import plain_values
+    from xpod.auto.fitting import highest
     from xpod.auto.tables import as_table
 
     scores, labels = learnt.detector.result_.scores, learnt.detector.result_.labels
-    (flagged,) = labels.nonzero()
-    top = flagged[(-scores[flagged]).argsort(kind="stable")[:most]]
+    top = highest(scores, labels, most)
     reasons = learnt.detector.to_pipeline().reasons(learnt.table[top], labels[top])
     table = as_table(learnt.loaded.rows.cells[top])
     columns = {name: plain_values(table.column(j)) for j, name in enumerate(table.names)}

@@ -13,8 +13,8 @@ import polars as pl
 import xpod
 from xpod._typing import HostArray
 from xpod.cli.tables.loading import Loaded, load, named
-from xpod.cli.tables.source import listed
 from xpod.cli.terminal import Advance, plain
+from xpod.words import listed
 
 
 class Learnt(NamedTuple):
@@ -82,11 +82,13 @@ def footnotes(summary: Mapping[str, Any]) -> str:
     """Return a line for each kind of column, for those left out, and for each caveat."""
     used, left_out = summary["columns_used"], summary["columns_left_out"]
     lines = [
-        f"Used as {kind}: {listed([name for name in used if used[name] == kind])}"
+        f"Used as {kind}: {listed([name for name in used if used[name] == kind], 20, str)}"
         for kind in dict.fromkeys(used.values())
     ]
     if left_out:
-        lines.append(f"Left out: {listed([f'{name} ({why})' for name, why in left_out.items()])}")
+        lines.append(
+            f"Left out: {listed([f'{name} ({why})' for name, why in left_out.items()], 20, str)}"
+        )
     caveats = summary.get("caveats", [])
     lines += [f"Note: {caveat}" for caveat in caveats if not caveat.startswith("Left out")]
     return "\n".join(map(plain, lines))

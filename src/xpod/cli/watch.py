@@ -16,6 +16,7 @@ import xpod
 from xpod.cli.terminal import plain
 from xpod.registry import DETECTORS
 from xpod.stream import Alarm, EventError, QuantileThreshold, SlidingWindow, Verdict
+from xpod.words import listed
 
 _LONGEST_LINE = 2**20
 _RECENT_UNIX_TIME = 1e9
@@ -106,7 +107,7 @@ class _Watcher:
             return self._judge_first(event)
         features = {name: event[name] for name in model.features_ if name in event}
         verdict = self._alarm.score_then_learn(features)
-        if model.n_learnt == model.warm_up - 1:
+        if model.n_learnt == min(model.warm_up, model.window_size) - 1:
             self._drop_counters(model)
         if len(event) > len(features) and len(self._noted) < _MOST_NOTES:
             self._note_late(self._numbers(event).keys() - features.keys() - self._noted)
@@ -245,8 +246,7 @@ def _harmless(character: str) -> str:
 
 
 def _listed(names: list[str]) -> str:
-    shown = ", ".join(map(reprlib.repr, names[:_MOST_NOTES]))
-    return shown + f" and {len(names) - _MOST_NOTES:,} more" * (len(names) > _MOST_NOTES)
+    return listed(names, _MOST_NOTES, reprlib.repr)
 
 
 def _say(message: str) -> None:

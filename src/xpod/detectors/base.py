@@ -21,7 +21,7 @@ from xpod.backends import HOST, Backend, choose_backend, holder
 from xpod.backends.inputs import as_rows
 from xpod.backends.rows import Rows
 from xpod.backends.threads import check_n_jobs
-from xpod.detectors.contract import Detector
+from xpod.detectors.contract import Detector, record_columns
 from xpod.kernels.scaling import rescale
 from xpod.savable import require
 
@@ -135,11 +135,8 @@ class TableDetector(Detector):
         self, scorer: Scorer, overview: Overview, column_names: list[Any] | None
     ) -> None:
         self._scorer, self._overview, self._column_names = scorer, overview, column_names
-        self.n_features_in_ = scorer.model.scaling.n_features
         self.__dict__.pop("_explainer", None)
-        self.__dict__.pop("feature_names_in_", None)
-        if column_names is not None and all(isinstance(name, str) for name in column_names):
-            self.feature_names_in_ = np.array(column_names, dtype=object)
+        record_columns(self, scorer.model.scaling.n_features, column_names)
 
     def _fitted_rows(self, X: Any) -> Rows:
         rows = as_rows(X, self._column_names)

@@ -47,7 +47,7 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
 
     @abstractmethod
     def _fit_scores(self, X: Any) -> Array:
-        """Fit, and return the training scores. A failure leaves the estimator as it was."""
+        """Fit, and return the training scores."""
 
     @abstractmethod
     def _score(self, X: Any, finish: Finish | None) -> tuple[Array, ...]:
@@ -73,10 +73,15 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
         """
         check_contamination(self.contamination)
         classes = 2 if y is None else _count_classes(y)
-        with holder(X).active():
-            scores = self._fit_scores(X)
-            self._adopt_scores(holder(scores).keep(scores))
-            threshold, labels = fit_threshold(self._training, self.contamination)
+        before = dict(vars(self))
+        try:
+            with holder(X).active():
+                scores = self._fit_scores(X)
+                self._adopt_scores(holder(scores).keep(scores))
+                threshold, labels = fit_threshold(self._training, self.contamination)
+        except BaseException:
+            self.__dict__ = before  # not a new model with the old threshold
+            raise
         self._classes = classes
         if holder(labels).is_lazy:  # what was kept would be lost with its cluster
             self.decision_scores_ = self._training.scores = scores
@@ -306,6 +311,14 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():
             self.decision_scores_ = self._training.scores
+
+
+def record_columns(estimator: Any, count: int, names: list[Any] | None) -> None:
+    """Set scikit-learn's two attributes that describe the input."""
+    estimator.n_features_in_ = count
+    vars(estimator).pop("feature_names_in_", None)
+    if names is not None and all(isinstance(name, str) for name in names):
+        estimator.feature_names_in_ = np.array(names, dtype=object)
 
 
 def _count_classes(y: Any) -> int:

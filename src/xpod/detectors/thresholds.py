@@ -17,7 +17,6 @@ from xpod.backends import holder
 from xpod.detectors.training import TrainingScores
 
 REJECTED = -2
-# Ties may cost this share of the expected flags before it is worth a warning.
 _TOLERATED_SHORTFALL = 0.1
 _labels_matter = ContextVar("xpod_labels_matter", default=True)
 
@@ -32,16 +31,23 @@ def scores_only() -> Iterator[None]:
         _labels_matter.reset(token)
 
 
+def check_share(contamination: Any) -> float:
+    """Return a contamination as a float."""
+    if not isinstance(contamination, Real) or not 0 < float(contamination) <= 0.5:
+        raise ValueError(f"contamination must be in (0, 0.5], got {contamination!r}.")
+    # Through text, so that np.float32(0.1) means 0.1.
+    return float(str(contamination) if hasattr(contamination, "dtype") else contamination)
+
+
 def check_contamination(contamination: Any) -> None:
     """Refuse what is neither a share nor a PyThresh object."""
-    if isinstance(contamination, Real):
-        if 0 < float(contamination) <= 0.5:
-            return
-    elif hasattr(contamination, "fit") and hasattr(contamination, "predict"):
-        return
-    raise ValueError(
-        f"contamination must be in (0, 0.5] or a PyThresh object, got {contamination!r}."
-    )
+    if not (hasattr(contamination, "fit") and hasattr(contamination, "predict")):
+        check_share(contamination)
+
+
+def falls_short(flagged: int, expected: float) -> bool:
+    """Return whether ties have cost enough of the expected flags to be worth saying."""
+    return flagged < math.floor((1 - _TOLERATED_SHORTFALL) * expected)
 
 
 class Threshold:
@@ -142,12 +148,11 @@ def fit_threshold(training: TrainingScores, contamination: Any) -> tuple[Thresho
         labels = backend.from_host(np.asarray(contamination.labels_, np.int64))
         return _PyThreshold(training, contamination), labels
 
-    # Through text, so that np.float32(0.1) means 0.1.
-    share = float(str(contamination) if isinstance(contamination, np.floating) else contamination)
+    share = check_share(contamination)
     threshold = Threshold(training, training.quantile(1 - share), share)
     labels = threshold.labels(training.scores)
     flagged, expected = int(backend.xp.sum(labels)), int(training.count * share)
-    if _labels_matter.get() and flagged < math.floor((1 - _TOLERATED_SHORTFALL) * expected):
+    if _labels_matter.get() and falls_short(flagged, expected):
         warnings.warn(
             f"{flagged} rows were flagged instead of {expected}: training scores tie at the "
             "threshold, and a row must lie strictly above it.",

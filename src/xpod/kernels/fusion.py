@@ -27,7 +27,7 @@ def primitive(portable: Callable[Parameters, Result]) -> Callable[Parameters, Re
         name = f"xpod.kernels.{package}.{module}"
         if importlib.util.find_spec(name) is None:
             return portable
-        return getattr(importlib.import_module(name), portable.__name__, portable)  # type: ignore[no-any-return]
+        return getattr(importlib.import_module(name), portable.__name__, portable)
 
     @wraps(portable)
     def dispatch(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:

@@ -13,6 +13,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 import xpod
+from xpod.backends.threads import PROCESS_SETTINGS
 from xpod.files import replacing
 
 # Text stays text, which is smaller and lets the browser find a font for any script.
@@ -41,7 +42,7 @@ class Section(NamedTuple):
 
 def picture(draw: Callable[[Figure], object], width: float, height: float) -> str:
     """Return what `draw` puts on a new figure as SVG in base 64, the same bytes on every run."""
-    with matplotlib.style.context(["default", _SVG]), warnings.catch_warnings():
+    with PROCESS_SETTINGS, matplotlib.style.context(["default", _SVG]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from font")
         figure = Figure((width, height), layout="constrained")
         draw(figure)

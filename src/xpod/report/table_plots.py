@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from xpod._typing import HostArray
 from xpod.auto import AnomalyDetector
+from xpod.auto.fitting import highest
 from xpod.auto.tables import Matrix, Table, as_table
 from xpod.backends import holder
 from xpod.report import style
@@ -25,12 +26,6 @@ def training_results(detector: AnomalyDetector) -> tuple[HostArray, HostArray]:
     result = detector.result_
     to_host = holder(result.scores).to_host
     return to_host(result.scores), to_host(result.labels) == 1
-
-
-def highest(scores: HostArray, is_flagged: HostArray, most: int) -> HostArray:
-    """Return the positions of up to `most` flagged rows, from the highest score down."""
-    flagged = np.flatnonzero(is_flagged)
-    return flagged[np.argsort(-scores[flagged], kind="stable")[:most]]
 
 
 def rows_at(table: Table, positions: HostArray) -> Any:

@@ -17,21 +17,15 @@ from xpod._typing import HostArray
 from xpod.backends import backend_of
 from xpod.savable import CLASSES, NAMES, require
 
-# What a class's name starts with, and the module whose import registers it.
-_FAMILIES = {
-    "record": "xpod.registry",
-    "detector": "xpod.registry",
-    "auto": "xpod.auto",
-    "stream": "xpod.stream",
-    "series": "xpod.timeseries",
-}
+# Importing these registers every class. The likeliest comes first.
+_PACKAGES = ("xpod.registry", "xpod.auto", "xpod.stream", "xpod.timeseries")
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _MOMENTS: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date}
 
 
 def encode(obj: Any) -> tuple[Any, dict[str, HostArray]]:
     """Return a tree for JSON, and the arrays that it names."""
-    importlib.import_module(_FAMILIES["detector"])
+    importlib.import_module(_PACKAGES[0])
     if type(obj) not in NAMES:
         raise TypeError(f"xpod.save takes xpod's own models, not a {type(obj).__name__}.")
     arrays: dict[str, HostArray] = {}
@@ -139,10 +133,14 @@ def _bit_generator(state: dict[str, Any]) -> Any:
 
 
 def _build(name: str, state: dict[str, Any]) -> Any:
-    if name not in CLASSES and (module := _FAMILIES.get(name.partition(".")[0])):
-        importlib.import_module(module)
+    for package in _PACKAGES:
+        if name not in CLASSES:
+            importlib.import_module(package)
     require(name in CLASSES, f"the class {name!r} is unknown; a newer release may have saved it")
     cls = CLASSES[name]
+    if issubclass(cls, tuple):
+        for field, kind in cls.__annotations__.items():
+            require(kind not in NAMES or type(state[field]) is kind, f"{field} is of another class")
     obj = cls._from_saved(state) if hasattr(cls, "_from_saved") else cls(**state)
     if hasattr(obj, "check"):
         obj.check()

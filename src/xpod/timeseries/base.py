@@ -11,7 +11,7 @@ from xpod.algorithms.scorer import Finish
 from xpod.algorithms.windows import check_length
 from xpod.backends import Backend, choose_backend, holder
 from xpod.backends.threads import check_n_jobs
-from xpod.detectors.contract import Detector
+from xpod.detectors.contract import Detector, record_columns
 from xpod.savable import require
 from xpod.timeseries.intervals import Interval, ranked_intervals
 from xpod.timeseries.series import Series, as_series
@@ -101,11 +101,8 @@ class SeriesDetector(Detector):
     def _adopt_model(
         self, model: Any, n_channels: int, names: list[Any] | None, timeline: Timeline | None
     ) -> None:
-        self.model_, self.n_features_in_ = model, n_channels
-        self._channel_names, self._timeline = names, timeline
-        self.__dict__.pop("feature_names_in_", None)
-        if names is not None and all(isinstance(name, str) for name in names):
-            self.feature_names_in_ = np.array(names, dtype=object)
+        self.model_, self._channel_names, self._timeline = model, names, timeline
+        record_columns(self, n_channels, names)
 
     def _score(self, X: Any, finish: Finish | None) -> tuple[Array, ...]:
         series = as_series(X, self._channel_names)

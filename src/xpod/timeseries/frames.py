@@ -11,6 +11,7 @@ from xpod.backends.frames import FrameRows
 from xpod.timeseries.timeline import Timeline
 
 _NUMERIC_TIME_NAMES = ("time", "timestamp")
+_OUT_OF_ORDER = 0.1  # steps against a clock's direction, for each step along it
 
 
 def split_times(X: Any) -> tuple[Any, Timeline | None]:
@@ -49,7 +50,14 @@ def _is_clock(column: nw.Series[Any]) -> bool:
     if str(column.name).lower() not in _NUMERIC_TIME_NAMES or not column.dtype.is_numeric():
         return False
     values = column.to_numpy()
-    return values.dtype.kind in "fiu" and bool(np.all(values[1:] >= values[:-1]))
+    if values.dtype.kind not in "fiu":
+        return False
+    # "time" may also be how long something took, which moves both ways.
+    moves = np.count_nonzero(values[1:] > values[:-1]), np.count_nonzero(values[1:] < values[:-1])
+    is_clock = str(column.name).lower() == "timestamp" or min(moves) <= _OUT_OF_ORDER * max(moves)
+    if is_clock:
+        _check_whole(column)
+    return bool(is_clock)
 
 
 def _from_index(data: Any) -> Timeline | None:

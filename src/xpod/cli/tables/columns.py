@@ -7,7 +7,8 @@ import polars as pl
 
 from xpod.cli.tables.guessing import guess_kind
 from xpod.cli.tables.source import Batch, Source, quoted
-from xpod.cli.tables.spellings import DATE, GAPS, NUMBER, Kind, folded
+from xpod.cli.tables.spellings import DATE, NUMBER, Kind, folded
+from xpod.words import GAPS
 
 _SAMPLED = 1000  # cells that usually answer a question about all
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from xpod.cli.tables.spellings import GAPS
+from xpod.words import GAPS
 
 COMMENTS = ("#", "sep=")  # the second tells Excel the separator
 _SEPARATORS = ("\t", ";", "|", ",")  # commas also stand in numbers and prose, so they lose ties

@@ -29,7 +29,7 @@ def write_rows(
     with replacing(path) as draft:
         if suffix == ".parquet":
             try:
-                _write_parquet(draft, source, _joined(batches))
+                _write_parquet(draft, source, typist, _joined(batches))
             except pl.exceptions.ComputeError as error:  # which is how Polars reports a full disk
                 raise OSError(f"Cannot write to {path}: {error}") from error
         else:
@@ -46,7 +46,9 @@ def _joined(batches: Iterable[tuple[pl.DataFrame, pl.DataFrame]]) -> Iterator[pl
         yield cells.hstack([c.alias(name) for c, name in zip(added, names, strict=True)])
 
 
-def _write_parquet(draft: Path, source: Source, frames: Iterable[pl.DataFrame]) -> None:
+def _write_parquet(
+    draft: Path, source: Source, typist: Typist, frames: Iterable[pl.DataFrame]
+) -> None:
     """Write parts and join them: Polars cannot append, and the last row can decide a type."""
     is_text = source.separator is not None
     types = {name: list(_PLAIN) for name in source.names if is_text}
@@ -58,11 +60,23 @@ def _write_parquet(draft: Path, source: Source, frames: Iterable[pl.DataFrame]) 
                     possible.pop(0)
             parts.append(Path(folder, f"{len(parts)}.parquet"))
             frame.write_parquet(parts[-1], compression="lz4", statistics=False)
+        for name, possible in types.items():
+            if possible[:1] == [pl.Float64] and not _has_decimal_points(name, source, typist):
+                possible.clear()
         rows = pl.scan_parquet(parts, glob=False, hive_partitioning=False)
         rows = rows.cast({name: left[0] for name, left in types.items() if left}, strict=False)
         if not is_text:
             rows = rows.rename(dict(zip(source.names, source.header, strict=True)))
         rows.sink_parquet(draft)
+
+
+def _has_decimal_points(name: str, source: Source, typist: Typist) -> bool:
+    """Whether ``1.230`` in this column is 1.23, and neither 1230 nor a version."""
+    if name not in typist.columns:
+        seen = typist.spellings_seen(NUMBER)
+        return seen == {"."} or (not seen and source.separator != ";")
+    column = typist.columns[name]
+    return column is not None and column.kind is NUMBER and "." in column.spellings
 
 
 def _all_match(column: pl.Series, pattern: str) -> bool:

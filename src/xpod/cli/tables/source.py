@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from xpod.words import listed
+
 BATCH_BYTES = 16 << 20
 
 
@@ -53,7 +55,7 @@ class Source(ABC):
         if found is None:
             raise ValueError(
                 f"{self.path} has no column {name!r}, which {wanted_by} needs. "
-                f"Its columns are {listed(self.names)}."
+                f"Its columns are {listed(self.names, 20, str)}."
             )
         return found
 
@@ -76,11 +78,6 @@ def unique_names(header: Sequence[str]) -> list[str]:
         taken.add(unique)
         names.append(unique)
     return names
-
-
-def listed(names: Sequence[str], most: int = 20) -> str:
-    """Join the first names, and count the rest."""
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def quoted(cell: str, most: int = 40) -> str:

@@ -9,11 +9,6 @@ from typing import NamedTuple
 
 import polars as pl
 
-GAPS = (
-    *("", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?", "\\n"),
-    *("na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "nil", "missing"),
-    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
-)
 TRUTH_WORDS = {"true": True, "yes": True, "false": False, "no": False}
 # These are read where a model expects truth values, but elsewhere may be grades or counts.
 _TRUTH_SIGNS = {"t": True, "y": True, "1": True, "f": False, "n": False, "0": False}

@@ -1,22 +1,32 @@
 """Compile a kernel once per installation and float type."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 
 from xpod._typing import DType, HostArray
 
 _CACHE_LINE = 64
 
 
+class _SpareCache(FunctionCache):  # type: ignore[misc]
+    """Numba's disk cache, for which a full disk is no error."""
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, without the GIL, and keep the result on disk if there is room."""
-    try:
-        return numba.njit(function, nogil=True, error_model="numpy", cache=True)
-    except RuntimeError:  # neither the package's folder nor the user's cache is writable
-        return numba.njit(function, nogil=True, error_model="numpy")
+    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
+        compiled._cache = _SpareCache(function)
+    return compiled
 
 
 def borrowing(function: Callable[..., Any]) -> Any:

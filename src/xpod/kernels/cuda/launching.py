@@ -10,7 +10,7 @@ from cupyx import jit
 
 from xpod._typing import Array, DType
 from xpod.backends import holder
-from xpod.backends.threads import ForkSafeLock
+from xpod.backends.threads import PROCESS_SETTINGS
 from xpod.kernels import steps
 from xpod.kernels.distances import square_limit
 from xpod.kernels.fusion import once_per_record
@@ -20,13 +20,12 @@ _SHARED_BYTES = 48 * 1024  # what a block gets without asking for more
 _THREADS = (512, 256, 128, 64)
 _SPILLED_THREADS = 128
 _MOST_UNROLLED = 64
-_building = ForkSafeLock()
 
 
 # cupyx.jit warns of any decorator whose name lacks the word "rawkernel".
 def device_rawkernel(function: Callable[..., Any], *, is_kernel: bool = False) -> Any:
     """Mark a function for cupyx.jit, which compiles it at its first launch."""
-    with _building, warnings.catch_warnings():
+    with PROCESS_SETTINGS, warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # that cupyx.jit is experimental
         return jit.rawkernel(device=not is_kernel)(function)
 

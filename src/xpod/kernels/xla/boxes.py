@@ -17,4 +17,4 @@ def bounding_boxes(values: Array, node: Array, n_nodes: int) -> tuple[Array, Arr
         )
         return sizes, low, high
 
-    return jax.vmap(one_tree)(values, node)
+    return jax.vmap(one_tree)(values, node)  # type: ignore[no-any-return]
