@@ -16,10 +16,9 @@ class Config:
 
     def __post_init__(self) -> None:
         for name in ("working_memory", "max_model_memory"):
-            if not 0 < getattr(self, name) < float("inf"):
-                raise ValueError(
-                    f"{name} must be a positive number of MiB, got {getattr(self, name)!r}."
-                )
+            size = getattr(self, name)
+            if not isinstance(size, int | float) or not 0 < size < float("inf"):
+                raise ValueError(f"{name} must be a positive number of MiB, got {size!r}.")
 
     @property
     def working_bytes(self) -> int:

@@ -24,8 +24,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             os.fsync(written.fileno())
         draft.replace(target)
     except OSError as error:
-        if error.errno is None or error.filename not in (None, str(draft)):
+        if error.filename not in (None, str(draft)) or os.fspath(path) in str(error):
             raise
+        if error.errno is None:
+            raise OSError(f"Cannot write to {path}: {error}") from None
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         draft.unlink(missing_ok=True)

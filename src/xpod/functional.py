@@ -88,6 +88,10 @@ def score(model: Model, X: Any) -> Array:
     The result is in the library and on the device of X. A row that is not finite is a
     ``ValueError``, or scores NaN inside a JAX transformation.
     """
+    if not isinstance(model, tuple):
+        raise TypeError(
+            f"score takes a record, such as a detector's model_, not a {type(model).__name__}."
+        )
     rows = as_rows(X)
     for backend in map(holder, arrays_of(model)):
         if backend.is_tracing and not rows.home.is_tracing:

@@ -102,5 +102,5 @@ def check_model_size(n_values: int, remedy: str) -> None:
     if size > limit:
         raise ValueError(
             f"This model would take {size:,.1f} MiB, above the limit of {limit:,g} MiB. "
-            f"Lower {remedy}, or raise the limit with xpod.config_context(max_model_memory=...)."
+            f"Lower {remedy}, or raise the limit with xpod.config_context(max_model_memory=MIB)."
         )

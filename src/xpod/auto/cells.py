@@ -97,6 +97,11 @@ def holds_numbers(column: Column) -> bool:
     )
 
 
+def holds_text(column: Column) -> bool:
+    """Return whether the column's values have to be parsed."""
+    return not (holds_numbers(column) or column.dtype in (nw.Datetime, nw.Date))
+
+
 def numbers(column: Column) -> HostArray:
     """Return float64 values, durations in seconds, and NaN for what is no number."""
     if isinstance(column, np.ndarray):

@@ -1,5 +1,6 @@
 """The settings of the table workflow."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -51,6 +52,8 @@ class AnomalyConfig:
             raise ValueError(f"detector_name must be a name, got {self.detector_name!r}.")
         if self.mode == "auto" and self.detector_params:
             raise ValueError("detector_params needs mode='single'.")
+        if self.mode == "auto" and self.detector_name != type(self).detector_name:
+            warnings.warn("detector_name has no effect without mode='single'.", stacklevel=3)
         object.__setattr__(self, "contamination", check_share(self.contamination))
 
     def _saved_state(self) -> dict[str, Any]:

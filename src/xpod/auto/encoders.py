@@ -117,7 +117,11 @@ class Category:
     def encode(self, column: Column, out: HostArray) -> None:
         other = len(self.levels)
         places = {level: place for place, level in enumerate(self.levels)} | {"": other + 1}
-        chosen = cells.map_texts(lambda text: places.get(cells.label_of(text), other), column)
+
+        def place_of(text: str) -> int:
+            return places.get(cells.label_of(text), other + cells.is_missing_word(text))
+
+        chosen = cells.map_texts(place_of, column)
         out[chosen, np.arange(len(chosen))] = 1
 
     def check(self) -> None:

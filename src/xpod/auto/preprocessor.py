@@ -10,13 +10,17 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from xpod._typing import HostArray
+from xpod.auto import cells
 from xpod.auto.config import UnsupervisedConfig
-from xpod.auto.encoders import Encoder, Feature
+from xpod.auto.encoders import Category, Encoder, Feature, Number
 from xpod.auto.recognition import recognise
 from xpod.auto.tables import Table, as_table
 from xpod.detectors.contract import record_columns
 from xpod.savable import require, saved_as
 from xpod.words import listed
+
+# A column is refused if this many distinct texts in a probe, and this share, are unreadable.
+_TELLING_TEXTS, _MOST_UNREAD, _PROBED_ROWS = 10, 0.8, 200
 
 
 @saved_as("auto.encoding")
@@ -61,6 +65,27 @@ class Encoding:
     @cached_property
     def _ends(self) -> list[int]:
         return np.cumsum([len(encoder.features()) for encoder in self.encoders]).tolist()  # type: ignore[no-any-return]
+
+    def readable(self, table: Table) -> Table:
+        """Return the table, unless a whole column is spelt in a way that would pass for gaps."""
+        if table.n_rows < _TELLING_TEXTS:
+            return table
+        positions = table.locate([encoder.column for encoder in self.encoders], self.names)
+        for encoder, position in zip(self.encoders, positions, strict=True):
+            column = table.column(position)
+            if isinstance(encoder, Category) or not cells.holds_text(column):
+                continue
+            texts = cells.distinct_texts(column[:: -(-table.n_rows // _PROBED_ROWS)])[0]
+            texts = [text for text in texts if not cells.is_missing_word(text)]
+            parse = cells.parse_number if isinstance(encoder, Number) else cells.parse_moment
+            unread = [text for text in texts if np.isnan(parse(text))]
+            if len(unread) >= max(_TELLING_TEXTS, _MOST_UNREAD * len(texts)):
+                raise ValueError(
+                    f"Column {encoder.column!r} was fitted as a {encoder.kind}, but now holds text "
+                    f"such as {unread[0][:40]!r}. Convert it first, or use `xpod score`, which "
+                    "reads currencies, decimal commas and other date spellings."
+                )
+        return table
 
     @np.errstate(all="ignore")
     def encode(self, table: Table) -> HostArray:
@@ -133,7 +158,7 @@ class UnsupervisedPreprocessor(TransformerMixin, BaseEstimator):  # type: ignore
     def transform(self, X: Any) -> HostArray:
         """Return float64 features of shape (n_rows, n_features). Columns match by name."""
         check_is_fitted(self)
-        table, width = as_table(X), len(self._encoding.features)
+        table, width = self._encoding.readable(as_table(X)), len(self._encoding.features)
         out = np.empty((table.n_rows, width))
         for start, block in table.blocks(width):
             out[start : start + block.n_rows] = self._encoding.encode(block)

@@ -48,7 +48,7 @@ class Reader:
     def table(self, X: Any) -> Table:
         """Wrap new rows."""
         if self.encoding is not None:
-            return as_table(X)
+            return self.encoding.readable(as_table(X))
         X = collected(X)
         if self.transformer is None:
             table = Matrix(as_rows(X, self.names))

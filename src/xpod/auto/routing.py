@@ -71,7 +71,7 @@ ROUTES = (  # the first that applies is taken
     Route(
         "tied",
         lambda table: table.tied_share >= 0.5,
-        Evidence(9, 5, 80.8, 77.8, {"rshash": 79.7, "lesinn": 77.2, "ecod": 81.8}),
+        Evidence(9, 5, 80.9, 77.8, {"rshash": 79.9, "lesinn": 77.2, "ecod": 81.8}),
     ),
     Route(
         "narrow",

@@ -27,7 +27,7 @@ def encode(obj: Any) -> tuple[Any, dict[str, HostArray]]:
     """Return a tree for JSON, and the arrays that it names."""
     importlib.import_module(_PACKAGES[0])
     if type(obj) not in NAMES:
-        raise TypeError(f"xpod.save takes xpod's own models, not a {type(obj).__name__}.")
+        raise TypeError(f"save(obj, path) takes xpod's own models, not a {type(obj).__name__}.")
     arrays: dict[str, HostArray] = {}
     return _encode(obj, arrays), arrays
 
