@@ -16,6 +16,7 @@ from pyod.utils.ad_engine import ADEngine
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import xpod
+from bench.accuracy import load
 from bench.timing import Report
 from xpod.auto.routing import ROUTES, Evidence, Profile, parameters_for, route_for
 
@@ -33,15 +34,6 @@ class Measured(NamedTuple):
     figures: dict
 
 
-def load(path):
-    with np.load(path) as data:
-        X, y = data["X"], data["y"]
-    if len(X) <= MOST_ROWS:
-        return X, y
-    kept = np.random.default_rng(0).choice(len(X), MOST_ROWS, replace=False)
-    return X[kept], y[kept]
-
-
 def z_scores_alone(name, X, seed):
     parameters = {} if name == "iforest" else parameters_for(name, len(X))
     config = xpod.AnomalyConfig("single", name, random_state=seed, detector_params=parameters)
@@ -50,7 +42,7 @@ def z_scores_alone(name, X, seed):
 
 
 def measure(path, seeds):
-    X, y = load(path)
+    X, y = load(path, MOST_ROWS)
     runs = defaultdict(list)
     for seed in range(seeds):
         auto = xpod.AnomalyDetector(xpod.AnomalyConfig(random_state=seed)).fit(X)

@@ -7,6 +7,7 @@ import numpy as np
 from xpod._typing import Array, HostArray
 from xpod.algorithms.forest import NO_CUT
 from xpod.algorithms.model import check_count, check_model_size
+from xpod.algorithms.scaling import no_scaling
 from xpod.algorithms.units import bounded
 from xpod.algorithms.windows import score_windows, windows_of
 from xpod.backends import HOST, Backend
@@ -43,8 +44,7 @@ class BlackForest(NamedTuple):
     def errors(self, z: HostArray, backend: Backend, n_jobs: int | None) -> HostArray:
         # scikit-learn cuts float32 values. Rounded so, they take the same side on any backend.
         lags = windows_of(z[:-1].astype(np.float32).astype(z.dtype), self.context)
-        zeros = np.zeros(lags.shape[1])
-        models = (_Forecast(Scaling(zeros, zeros, zeros + 1), trees) for trees in self.channels)
+        models = (_Forecast(no_scaling(lags.shape[1]), trees) for trees in self.channels)
         forecasts = [score_windows(model, lags, backend, n_jobs) for model in models]
         return z[self.context :] - np.stack(forecasts, axis=1)  # type: ignore[no-any-return]
 

@@ -44,7 +44,6 @@ class Scale(NamedTuple):
 
     def check_for(self, n_channels: int) -> None:
         check_count("window", self.window)
-        require(isinstance(self.summaries, lesinn.LeSiNNModel), "the summaries are missing")
         width = self.summaries.scaling.n_features
         require(width == _SUMMARIES * n_channels, "the summaries are of other channels")
         check_floats("medians", self.medians, 2)
@@ -74,7 +73,6 @@ class ConsensusModel(NamedTuple):
         return total / len(self.scales)
 
     def check_for(self, n_channels: int) -> None:
-        require(isinstance(self.forecast, ResidualModel), "the forecaster is missing")
         require(isinstance(self.scales, list) and self.scales, "there are no scales")
         self.forecast.check_for(n_channels)
         for scale in self.scales:

@@ -46,10 +46,15 @@ def shifted(scaling: Scaling, origin: HostArray) -> Scaling:
     return Scaling(coarse, scaling.center - coarse + residual, scaling.factor)
 
 
+def no_scaling(n_features: int) -> Scaling:
+    """Return the units that leave rows as they are."""
+    zeros = np.zeros(n_features)
+    return Scaling(zeros, zeros, zeros + 1)
+
+
 def unscaled(model: Model) -> Model:
     """Return the model for rows that are already in its units."""
-    zeros = np.zeros(model.scaling.n_features)
-    return model._replace(scaling=Scaling(zeros, zeros, zeros + 1))
+    return model._replace(scaling=no_scaling(model.scaling.n_features))
 
 
 def _nearest_float32(values: Array) -> Array:

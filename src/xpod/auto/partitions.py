@@ -1,5 +1,6 @@
 """Apply a pipeline to the partitions of a Dask frame or array."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -8,35 +9,19 @@ import numpy as np
 from xpod._typing import Array, DType
 
 
-def _tasks(work: Callable[[Any], Any], X: Any) -> list[Any]:
-    import dask
-
-    from xpod.backends.dask import shared
-
-    parts = X.rechunk({1: -1}).to_delayed().ravel() if hasattr(X, "chunks") else X.to_delayed()
-    node = shared(work)
-    return [dask.delayed(_call)(node, part) for part in parts]
-
-
-def _call(work: Callable[[Any], Any], part: Any) -> Any:
-    return work(part)
-
-
 def lazily(work: Callable[[Any], Any], X: Any, row_shape: tuple[int, ...], dtype: DType) -> Array:
     """Return the Dask array whose blocks will be `work` of each partition."""
-    import dask.array as da
+    from xpod.backends.dask import map_partitions, partitions_of
 
-    tasks = _tasks(work, X)
-    lengths = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(tasks)
-    blocks = [
-        da.from_delayed(task, (length, *row_shape), dtype)
-        for task, length in zip(tasks, lengths, strict=True)
-    ]
-    return da.concatenate(blocks)
+    meta = np.empty((0, *row_shape), dtype)
+    return map_partitions(lambda part, _, __, work: work(part), *partitions_of(X), work, meta)
 
 
 def eagerly(work: Callable[[Any], Any], X: Any) -> list[Any]:
     """Return `work` of each partition, computed where the partition is."""
     import dask
 
-    return list(dask.compute(*_tasks(work, X)))
+    from xpod.backends.dask import partitions_of, shared
+
+    call, node = dask.delayed(operator.call), shared(work)
+    return list(dask.compute(*(call(node, part) for part in partitions_of(X)[0])))

@@ -1,7 +1,6 @@
 """The rows of a Dask array or data frame. Work goes to the partitions, and samples come back."""
 
 import math
-import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -9,11 +8,10 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
-from dask.highlevelgraph import HighLevelGraph
 
 from xpod._typing import Array, DType, HostArray
 from xpod.backends import holder
-from xpod.backends.dask import DaskBackend, shared
+from xpod.backends.dask import DaskBackend, map_partitions, partitions_of
 from xpod.backends.inputs import as_rows, check_layout
 from xpod.backends.rows import BLOCKS_IN_A_RUN, Rows, sum_run
 
@@ -26,15 +24,12 @@ class DaskRows(Rows):
         self.home, self._meta = DaskBackend.holding(X), X._meta
         self._layout = as_rows(X._meta, fitted_names)
         self.column_names = self._layout.column_names
+        width = self._layout.shape[1]
         if isinstance(X, da.Array):
             X = X.copy().compute_chunk_sizes() if math.isnan(X.shape[1]) else X
-            X = X.rechunk({1: -1})
-            self._parts, self._lengths = list(X.to_delayed().ravel()), X.chunks[0]
-            self.shape = X.shape
-        else:
-            self._parts = X.to_delayed()
-            self._lengths = (np.nan,) * len(self._parts)
-            self.shape = sum(self._lengths), self._layout.shape[1]
+            width = X.shape[1]
+        self._parts, self._lengths = partitions_of(X)
+        self.shape = sum(self._lengths), width
         self._expected = self._fetched = np.empty(0, np.int64)
         self._sample = np.empty(0)
 
@@ -64,14 +59,8 @@ class DaskRows(Rows):
     def lazily(
         self, work: Callable[..., Array], value: Any, row_shape: tuple[int, ...], dtype: DType
     ) -> Array:
-        name, node, task = f"xpod-score-{uuid.uuid4().hex}", shared(value), self._task(work)
-        layer = {
-            (name, at, *[0] * len(row_shape)): (task, part.key, at, float(start), node.key)
-            for at, (part, start) in enumerate(zip(self._parts, self._starts, strict=False))
-        }
-        graph = HighLevelGraph.from_collections(name, layer, dependencies=[*self._parts, node])
         meta = holder(self._meta).from_host(np.empty((0, *row_shape), dtype))
-        return da.Array(graph, name, (self._lengths, *((size,) for size in row_shape)), meta=meta)
+        return map_partitions(self._task(work), self._parts, self._lengths, value, meta)
 
     def expect(self, indices: HostArray) -> None:
         self._expected = np.union1d(self._expected, indices)
