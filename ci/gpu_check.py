@@ -19,7 +19,7 @@ CUPY_TESTS = [
     PARITY,
     "tests/detectors/test_parity.py::test_rshash_without_a_table",
     "tests/detectors/test_hard_cases.py",
-    "tests/cuda/test_on_a_card.py",
+    "tests/kernels/cuda/test_on_a_card.py",
 ]
 
 

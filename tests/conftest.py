@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests import backends
+from tests import libraries
 
 settings.register_profile(
     "seeded",
@@ -17,10 +17,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(params=backends.requested())
+@pytest.fixture(params=libraries.requested())
 def xp(request):
     """Each array library in turn: `xp(values)` makes an array, `xp.host(array)` reads one."""
-    with backends.library(request.param) as library:
+    with libraries.library(request.param) as library:
         yield library
 
 

@@ -20,12 +20,14 @@ from xpod._typing import Array, Seed
 from xpod.algorithms import forest, lesinn, rshash
 from xpod.algorithms.forest import ForestModel
 from xpod.algorithms.lesinn import LeSiNNModel
-from xpod.algorithms.model import Model, arrays_of
 from xpod.algorithms.rshash import RSHashModel
-from xpod.algorithms.scorer import Scorer, deliver, place
-from xpod.backends import holder
-from xpod.backends.inputs import as_rows
-from xpod.backends.rows import Rows
+from xpod.backends import backend_for
+from xpod.data.inputs import as_rows
+from xpod.data.rows import Rows
+from xpod.engine.executor import Executor
+from xpod.engine.model import Model, arrays_of
+from xpod.engine.placement import deliver, to_device
+from xpod.engine.scorer import Scorer
 
 __all__ = [
     "ForestModel",
@@ -45,7 +47,9 @@ def fit_rshash(
 ) -> RSHashModel:
     """Fit RSHash; `xpod.RSHashDetector` describes the parameters."""
     rows = as_rows(X)
-    model, _ = rshash.fit(rows, seed=seed, n_estimators=n_estimators, max_samples=max_samples)
+    model, _ = rshash.fit(
+        rows, Executor(), seed=seed, n_estimators=n_estimators, max_samples=max_samples
+    )
     return _beside(rows, model)
 
 
@@ -55,7 +59,12 @@ def fit_lesinn(
     """Fit LeSiNN; `xpod.LeSiNNDetector` describes the parameters."""
     rows = as_rows(X)
     model, _ = lesinn.fit(
-        rows, seed=seed, n_estimators=n_estimators, max_samples=max_samples, standardize=standardize
+        rows,
+        Executor(),
+        seed=seed,
+        n_estimators=n_estimators,
+        max_samples=max_samples,
+        standardize=standardize,
     )
     return _beside(rows, model)
 
@@ -71,8 +80,9 @@ def fit_forest(
 ) -> ForestModel:
     """Fit a forest; `xpod.ExtendedIsolationForestDetector` describes the parameters."""
     rows = as_rows(X)
-    model = forest.fit(
+    model, _ = forest.fit(
         rows,
+        Executor(),
         seed=seed,
         n_estimators=n_estimators,
         max_samples=max_samples,
@@ -93,7 +103,7 @@ def score(model: Model, X: Any) -> Array:
             f"score takes a record, such as a detector's model_, not a {type(model).__name__}."
         )
     rows = as_rows(X)
-    for backend in map(holder, arrays_of(model)):
+    for backend in map(backend_for, arrays_of(model)):
         if backend.is_tracing and not rows.home.is_tracing:
             rows = rows.moved_to(backend)
     if rows.shape[1] != model.scaling.n_features or model.scaling.factor.ndim != 1:
@@ -101,7 +111,7 @@ def score(model: Model, X: Any) -> Array:
             f"X has {rows.shape[1]} columns, but the model's column scales have the shape "
             f"{model.scaling.factor.shape}."
         )
-    return deliver(Scorer(model).run(rows, rows.home)[0], rows.home)
+    return deliver(Scorer(model).score(rows, Executor()), rows.home)
 
 
 def _beside(rows: Rows, model: _Fitted) -> _Fitted:
@@ -111,4 +121,4 @@ def _beside(rows: Rows, model: _Fitted) -> _Fitted:
         xp = rows.home.xp
         factor = xp.where(xp.all(xp.isfinite(rows.array)), model.scaling.factor, xp.nan)
         return model._replace(scaling=model.scaling._replace(factor=factor))
-    return place(model, rows.home, rows.home.widest_float)
+    return to_device(model, rows.home, rows.home.widest_float)

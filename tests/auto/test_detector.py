@@ -83,8 +83,8 @@ def test_rows_outside_the_sample_are_scored_too(rng, sample_rows, preprocessor):
     )
     with xpod.config_context(working_memory=0.01):
         detector.fit(X)
-    # A forest scores a training row as it does a new one.
-    np.testing.assert_array_equal(detector.result_.scores, detector.decision_function(X))
+    # Only the sampled rows have to be left out of their own scores.
+    assert np.sum(detector.result_.scores != detector.decision_function(X)) == sample_rows
 
 
 @pytest.mark.parametrize("preprocessor", ["default", None])
@@ -192,8 +192,7 @@ def test_identical_rows(mode, n_rows):
 @pytest.mark.filterwarnings("ignore:.*flagged instead of")
 def test_equal_rows_get_equal_scores(rng):
     X = rng.integers(3, size=(3000, 2))
-    detector = fitted(X)
-    np.testing.assert_array_equal(detector.result_.scores, detector.decision_function(X))
+    assert len(np.unique(fitted(X).result_.scores)) == 9
 
 
 def test_operating_threshold(orders, tmp_path):

@@ -5,7 +5,7 @@ import csv
 from pathlib import Path
 
 from xpod.cli import options
-from xpod.cli.tables import loading
+from xpod.cli.files import loading
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ORDERS, VISITS = EXAMPLES / "orders.csv", EXAMPLES / "visits.csv"

@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 
 from tests.cli.reading import load, parsed
-from xpod.cli.tables import source
-from xpod.cli.tables.loading import open_table
-from xpod.cli.tables.spellings import DATE, INSTANT, NUMBER
+from xpod.cli.files import source
+from xpod.cli.files.loading import open_table
+from xpod.cli.files.spellings import DATE, INSTANT, NUMBER
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.cli.reading import load, parsed
-from xpod.cli.tables import source
-from xpod.cli.tables.delimited import DelimitedSource, Notices
-from xpod.cli.tables.loading import open_table
+from xpod.cli.files import source
+from xpod.cli.files.delimited import DelimitedSource, Notices
+from xpod.cli.files.loading import open_table
 
 HEADER = "day,city,kg"
 ROWS = [f"2024-01-{i + 1:02},{('Köln', 'Oslo', 'Lima')[i % 3]},{i * 1.25}" for i in range(20)]

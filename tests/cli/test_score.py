@@ -7,7 +7,7 @@ import pytest
 
 import xpod
 from tests.cli.reading import ORDERS, cells_of
-from xpod.cli.tables import source
+from xpod.cli.files import source
 
 TEXT = ORDERS.read_text()
 

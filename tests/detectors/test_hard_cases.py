@@ -12,9 +12,9 @@ from scipy.stats import kstest
 from sklearn.metrics import roc_auc_score
 
 import xpod
-from tests.backends import assert_parity
 from tests.detectors.variants import REGISTERED, VARIANTS
-from xpod.algorithms.model import arrays_of
+from tests.libraries import assert_parity
+from xpod.engine.model import arrays_of
 
 EIF = xpod.ExtendedIsolationForestDetector
 every_detector = pytest.mark.parametrize("make", REGISTERED.values(), ids=REGISTERED)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import xpod
-from tests.backends import assert_parity
 from tests.detectors.variants import VARIANTS
+from tests.libraries import assert_parity
 from xpod.algorithms import rshash
 from xpod.kernels.cpu import neighbours as cpu_neighbours
 from xpod.kernels.neighbours import Reference, neighbours
@@ -48,8 +48,14 @@ def test_fit_and_score(xp, name, dtype, rng):
 def test_tree_kernels_on_any_shape(dtype, width, size, trees, terms):
     X = np.random.default_rng(width).normal(size=(1100, width)).astype(dtype)
     detector = EIF(trees, size, min(terms, width) - 1, random_state=0).fit(X)
-    scores, expected = detector.decision_scores_, portable_scores(detector, X)
-    assert np.isclose(scores, expected, rtol=1e-5 if dtype is np.float32 else 1e-9).mean() >= 0.999
+    scores, expected = detector.decision_function(X), portable_scores(detector, X)
+    if dtype is np.float64:
+        assert_parity(scores, expected)
+    else:
+        # Rounding may send a rare row the other way in one tree, but in no more.
+        assert np.isclose(scores, expected, rtol=1e-5).mean() >= 0.999
+        one_tree = np.ptp(detector.model_.trees.leaves, axis=1).max() / trees
+        assert np.abs(np.log2(scores / expected)).max() <= one_tree + 1e-5
     for rows in 1, 5, 23:
         assert_array_equal(detector.decision_function(X[:rows]), scores[:rows])
 

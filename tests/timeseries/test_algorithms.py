@@ -8,11 +8,11 @@ from sklearn.base import clone
 from sklearn.tree import DecisionTreeRegressor
 
 from tests.timeseries.conftest import SMALL, WINDOW, fitted_on_waves, waves
-from xpod.algorithms import black_forest
-from xpod.algorithms.forecasts import held_out
-from xpod.algorithms.scorer import place
-from xpod.algorithms.windows import windows_of
-from xpod.backends import HOST, holder
+from xpod.algorithms.series import black_forest
+from xpod.algorithms.series.forecasts import held_out
+from xpod.algorithms.series.windows import windows_of
+from xpod.backends import HOST, backend_for
+from xpod.engine.placement import to_device
 from xpod.kernels.trees import Trees
 from xpod.timeseries import ARIMADetector, DWTMLEADDetector
 
@@ -75,7 +75,7 @@ def test_the_forward_passes_run_in_any_library(xp):
         "errors": fitted_on_waves("lstm").model_.forecaster.network,
     }
     for method, network in networks.items():
-        result = getattr(place(network, holder(xp(X)), dtype), method)(xp(X))
+        result = getattr(to_device(network, backend_for(xp(X)), dtype), method)(xp(X))
         xp.assert_close(result, getattr(network, method)(X.astype(float)))
 
 

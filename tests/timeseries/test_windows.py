@@ -11,9 +11,9 @@ from sklearn.ensemble import IsolationForest
 
 import xpod
 from tests.timeseries.conftest import waves
-from xpod.algorithms.consensus import summarise
-from xpod.algorithms.period import choose_window, find_period
-from xpod.algorithms.windows import covering_means, moving_sums
+from xpod.algorithms.series.consensus import summarise
+from xpod.algorithms.series.period import choose_window, find_period
+from xpod.algorithms.series.windows import covering_means, moving_sums
 from xpod.registry import DETECTORS
 from xpod.timeseries import DWTMLEADDetector, TimeSeriesDetector, Windowed
 

@@ -6,12 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from xpod._typing import Array, HostArray, Seed
-from xpod.algorithms.model import KnownScores, Run, check_model_size
 from xpod.algorithms.sampling import generator, sample_size, sampled_positions
 from xpod.algorithms.scaling import fit_scaling
-from xpod.backends import HOST, holder
-from xpod.backends.base import Cost, by_halves
-from xpod.backends.rows import Rows
+from xpod.backends import backend_for
+from xpod.backends.base import by_halves
+from xpod.backends.threads import map_in_threads, run_in_threads
+from xpod.data.rows import Rows
+from xpod.engine.checks import check_model_size
+from xpod.engine.executor import Executor
+from xpod.engine.left_out import with_known_scores
+from xpod.engine.model import Fit
+from xpod.engine.scorer import Scorer
+from xpod.kernels.ensembles import Cost
 from xpod.kernels.ranks import SortedColumns, count_tails
 from xpod.kernels.scaling import Scaling, rescale
 from xpod.savable import check_floats, saved_as
@@ -35,7 +41,7 @@ class ECODModel(NamedTuple):
 
     def terms(self, X: Array) -> Array:
         """Return ``-log(tail probability)`` of each value, as (columns, rows)."""
-        xp = holder(X).xp
+        xp = backend_for(X).xp
         left, right = count_tails(X, self.scaling, self.columns)
         total = self.columns.values.shape[1] + self.itself
         near = xp.where(left < right, left, right) + self.itself
@@ -67,10 +73,8 @@ class Terms(NamedTuple):
         return self.model._replace(scaling=self.scaling).terms(X).T
 
 
-def fit(
-    rows: Rows, run: Run, *, seed: Seed, max_samples: int | None, n_jobs: int | None
-) -> tuple[ECODModel, KnownScores]:
-    """Return the model, and the scores of the rows that it holds."""
+def fit(rows: Rows, executor: Executor, *, seed: Seed, max_samples: int | None) -> Fit[ECODModel]:
+    """Sort each column of the rows, or of a sample of them."""
     size, n_features = sample_size(rows, max_samples), rows.shape[1]
     check_model_size(size * n_features, "max_samples")
     sampled = sampled_positions(rows, seed, size)
@@ -83,11 +87,19 @@ def fit(
     def fill(start: int) -> None:
         values[:, start : start + step] = rescale(sample[start : start + step], scaling).T
 
-    HOST.map(fill, range(0, size, step), n_jobs)
-    threads = n_jobs if values.size > _VALUES_AT_ONCE else 1
-    is_symmetric = HOST.map(lambda column: _sort(values[column]), range(n_features), threads)
+    run_in_threads(fill, range(0, size, step), executor.n_jobs)
+    threads = executor.n_jobs if values.size > _VALUES_AT_ONCE else 1
+    is_symmetric = map_in_threads(lambda column: _sort(values[column]), range(n_features), threads)
     model = ECODModel(scaling, SortedColumns(values), np.array(is_symmetric, float), np.ones(()))
-    return model, KnownScores(sampled, run(model._replace(itself=np.zeros(())), sample))
+
+    def training_scores() -> Array:
+        stored = Scorer(model._replace(itself=np.zeros(())))  # such a row is counted already
+        if size == rows.shape[0]:
+            return stored.score(rows, executor)
+        scores = stored.score(Rows(sample), executor)
+        return with_known_scores(model, rows, executor, sampled, scores)
+
+    return Fit(model, training_scores)
 
 
 def _sort(column: HostArray) -> bool:

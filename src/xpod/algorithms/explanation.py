@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpod._typing import Array, HostArray
-from xpod.algorithms.model import Model
 from xpod.algorithms.sampling import draw_samples, generator
-from xpod.algorithms.scaling import unscaled
-from xpod.backends import holder
-from xpod.backends.base import Cost
+from xpod.backends import backend_for
+from xpod.engine.model import Model, unscaled
+from xpod.kernels.ensembles import Cost
 from xpod.kernels.indexing import positions, take_own
 from xpod.kernels.scaling import Scaling, rescale_rows
 from xpod.savable import check_floats, saved_as
@@ -42,7 +41,7 @@ class Expectations(NamedTuple):
 
     def expected(self, z: Array) -> tuple[Array, Array]:
         """Return each value as the others predict it, and its distance from that in deviations."""
-        backend = holder(z)
+        backend = backend_for(z)
         xp = backend.xp
         # A wild value must not drag along what is expected of the others.
         standard = (xp.clip(z, self.low, self.high) - self.mean) / self.spread
@@ -79,7 +78,7 @@ class Contributions(NamedTuple):
         return cost._replace(work=work, held=cost.held + 4 * n_features)
 
     def score(self, X: Array) -> Array:
-        backend = holder(X)
+        backend = backend_for(X)
         xp = backend.xp
         z, zeros = rescale_rows(X, self.scaling)
         expected, surprise = self.expectations.expected(z)

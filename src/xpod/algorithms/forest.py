@@ -1,18 +1,24 @@
 """The Extended Isolation Forest (Hariri, Carrasco Kind and Brunner, 2021)."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from xpod._typing import Array, Seed
-from xpod.algorithms.model import check_count, check_fittable, check_flag, check_model_size
 from xpod.algorithms.sampling import draw_samples, generator, sample_reader
 from xpod.algorithms.scaling import fit_scaling
-from xpod.backends import holder
-from xpod.backends.base import Cost
-from xpod.backends.rows import Rows
+from xpod.backends import backend_for
+from xpod.data.rows import Rows
+from xpod.engine.checks import check_count, check_fittable, check_flag, check_model_size
+from xpod.engine.executor import Executor
+from xpod.engine.left_out import with_member_changes
+from xpod.engine.model import Fit
+from xpod.engine.runners import runner_for
+from xpod.engine.scorer import Scorer
 from xpod.kernels.boxes import bounding_boxes, varying_column
+from xpod.kernels.ensembles import Cost
 from xpod.kernels.indexing import take, take_own
 from xpod.kernels.scaling import Scaling, rescale
 from xpod.kernels.trees import Trees, descend
@@ -23,6 +29,8 @@ NO_CUT = float(np.finfo(np.float32).max)
 # A cut through rows that coincide is moved this far off them, relative to the size of its
 # terms. Otherwise rounding would choose their side, differently in each kernel.
 _CLEARANCE = 2.0**-14
+# With this many rows for each sampled one, leaving a row out would not move its score.
+_RARELY_SAMPLED = 16
 
 
 @saved_as("record.forest")
@@ -40,7 +48,7 @@ class ForestModel(NamedTuple):
     def score(self, X: Array) -> Array:
         """Return ``2 ** (-E[h] / c(sample size))``."""
         total = descend(X, self.scaling, self.trees)
-        return holder(total).xp.exp(total * (-math.log(2) / self.sizes.shape[0]))
+        return backend_for(total).xp.exp(total * (-math.log(2) / self.sizes.shape[0]))
 
     def check(self) -> None:
         self.trees.check_for(self.scaling.n_features)
@@ -50,7 +58,7 @@ class ForestModel(NamedTuple):
 
 def average_path_length(n: Array) -> Array:
     """Return c(n), the mean depth of a failed search in a binary tree of n rows."""
-    xp = holder(n).xp
+    xp = backend_for(n).xp
     many = xp.maximum(n, 3.0)
     general = 2 * (xp.log(many - 1) + float(np.euler_gamma)) - 2 * (many - 1) / many
     return xp.where(n > 2, general, xp.astype(n == 2, n.dtype))
@@ -58,14 +66,14 @@ def average_path_length(n: Array) -> Array:
 
 def fit(
     rows: Rows,
+    executor: Executor,
     *,
     seed: Seed,
     n_estimators: int,
     max_samples: int,
     extension_level: int | None,
     standardize: bool,
-    n_jobs: int | None = None,
-) -> ForestModel:
+) -> Fit[ForestModel]:
     """Grow all trees, a level at a time."""
     check_fittable(rows)
     n_rows, n_features = rows.shape
@@ -93,14 +101,51 @@ def fit(
     def grow(sampled: Array, *draws: Array) -> tuple[Array, ...]:
         return _grow(*read(sampled), *draws)
 
-    place = rows.workplace
+    backend = rows.fit_backend
     draws = [
-        None if draw is None else place.from_host(draw)
+        None if draw is None else backend.from_host(draw)
         for draw in (sampled, columns, directions, fractions)
     ]
-    cuts, offsets, leaves, sizes = place.map_members(grow, draws, width, n_jobs)
+    cuts, offsets, leaves, sizes, reached = runner_for(backend).map_members(
+        grow, draws, width, executor.n_jobs
+    )
     trees = Trees(cuts, None, offsets, leaves) if k == 1 else Trees(draws[1], cuts, offsets, leaves)
-    return ForestModel(scaling, trees, sizes)
+    model = ForestModel(scaling, trees, sizes)
+    return Fit(model, partial(_training_scores, model, rows, executor, draws[0], reached))
+
+
+def _training_scores(
+    model: ForestModel, rows: Rows, executor: Executor, sampled: Array, reached: Array
+) -> Array:
+    """End each sampled row's path where it would have ended in a tree grown without it.
+
+    `reached` is its leaf in each tree.
+    """
+    n_trees, sample_size = sampled.shape
+    if sample_size <= 2 or rows.shape[0] >= _RARELY_SAMPLED * sample_size:
+        return Scorer(model).score(rows, executor)
+    xp, (_, normals, offsets, leaves) = rows.fit_backend.xp, model.trees
+    others = xp.astype(xp.maximum(model.sizes - 1, 0), leaves.dtype)
+    remaining = average_path_length(others)
+    lengths = remaining[:, 1:2]
+    is_open = lengths >= 0
+    for level in range(model.trees.depth):
+        here, below = slice(2**level, 2 ** (level + 1)), slice(2 ** (level + 1), 2 ** (level + 2))
+        is_open = is_open & (others[:, here] > 1) & (offsets[:, here] < NO_CUT)
+        deeper = level + 1 + remaining[:, below]
+        if normals is None:
+            # No cut along an axis falls outside the other rows. The row would have gone on
+            # with the outermost of them, whose mean depth is a harmonic number.
+            outermost = level + 1 + remaining[:, here] / 2 - 1 / xp.maximum(others[:, here], 1.0)
+            deeper = xp.where(others[:, below] > 0, deeper, xp.repeat(outermost, 2, axis=1))
+        is_open = xp.repeat(is_open, 2, axis=1)
+        lengths = xp.where(is_open, deeper, xp.repeat(lengths, 2, axis=1))
+    changes = lengths / float(average_path_length(np.float64(sample_size - 1))) - leaves
+
+    def apply(scores: Array, change: Array) -> Array:
+        return scores * 2.0 ** (-change / n_trees)
+
+    return with_member_changes(model, rows, executor, sampled, take_own(changes, reached), apply)
 
 
 def _terms_per_cut(extension_level: int | None, n_features: int) -> int:
@@ -128,7 +173,7 @@ def _grow(
     table: Array, members: Array, columns: Array | None, directions: Array, fractions: Array
 ) -> tuple[Array, ...]:
     """Grow a tree on each sample of `table`, whose rows `members` (trees, rows) lists."""
-    xp = holder(table).xp
+    xp = backend_for(table).xp
     nodes, k = directions.shape[1:]
     depth = nodes.bit_length() - 1
     z = take(table[:, :1] if k == 1 else table, members)  # axis cuts read the table itself
@@ -159,18 +204,19 @@ def _grow(
     lengths = xp.where(is_real, ending_here, lengths)
     typical = float(average_path_length(np.float64(z.shape[1])))
     leaves = lengths / typical if typical else lengths + 1  # one row: all score 0.5
-    return xp.concat(terms, axis=1), xp.concat(offsets, axis=1), leaves, xp.concat(sizes, axis=1)
+    terms, offsets, sizes = (xp.concat(levels, axis=1) for levels in (terms, offsets, sizes))
+    return terms, offsets, leaves, sizes, node
 
 
 def _values_cut(z: Array, node: Array, columns: Array | None, level: slice) -> Array:
     """Return each row's values in the columns that its node cuts."""
     if columns is None:
         return z
-    return holder(z).xp.take_along_axis(z, take_own(columns[:, level, :], node), axis=2)
+    return backend_for(z).xp.take_along_axis(z, take_own(columns[:, level, :], node), axis=2)
 
 
 def _cut_obliquely(values: Array, node: Array, normals: Array, fractions: Array) -> _Cuts:
-    xp, dot = holder(values).xp, holder(values).dot
+    xp, dot = backend_for(values).xp, backend_for(values).dot
     sizes, low, high = bounding_boxes(values, node, normals.shape[1])
     point = low + fractions * (high - low)
     clearance = _CLEARANCE * dot(xp.abs(normals), xp.abs(point) + 1)

@@ -5,11 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from xpod._typing import Array, HostArray, Seed
-from xpod.algorithms.model import KnownScores, Run, check_choice, check_count
 from xpod.algorithms.reference import MOST_POINTS, keep_rows
-from xpod.backends import holder
-from xpod.backends.base import Cost
-from xpod.backends.rows import Rows
+from xpod.backends import backend_for
+from xpod.data.rows import Rows
+from xpod.engine.checks import check_choice, check_count
+from xpod.engine.executor import Executor
+from xpod.engine.left_out import with_known_scores
+from xpod.engine.model import Fit
+from xpod.engine.scorer import Scorer
+from xpod.kernels.distances import finite
+from xpod.kernels.ensembles import Cost
 from xpod.kernels.indexing import take
 from xpod.kernels.neighbours import Reference, neighbours
 from xpod.kernels.scaling import Scaling
@@ -35,13 +40,13 @@ class KNNModel(NamedTuple):
 
     def score(self, X: Array) -> Array:
         """Return the weighted sum of the distances to the k nearest rows."""
-        xp, k = holder(X).xp, self.shares.shape[0] - 1
+        xp, k = backend_for(X).xp, self.shares.shape[0] - 1
         distances, found = neighbours(X, self.scaling, self.reference, self._searched)
         ranks = xp.cumulative_sum(
             take(self.counts, found), axis=1, dtype=xp.int32, include_initial=True
         )
         shares = take(self.shares, xp.minimum(ranks, k))
-        return xp.sum(distances * (shares[:, 1:] - shares[:, :-1]), axis=1)
+        return finite(xp.sum(finite(distances) * (shares[:, 1:] - shares[:, :-1]), axis=1))
 
     def check(self) -> None:
         points = self.reference.check_for(self.scaling.n_features)
@@ -52,24 +57,29 @@ class KNNModel(NamedTuple):
 
 def fit(
     rows: Rows,
-    run: Run,
+    executor: Executor,
     *,
     seed: Seed,
     n_neighbors: int,
     method: str,
     max_samples: int | None,
     standardize: bool,
-) -> tuple[KNNModel, KnownScores]:
-    """Return the model, and the scores of the rows that it holds."""
+) -> Fit[KNNModel]:
+    """Keep the rows, or a sample of them."""
     k = check_count("n_neighbors", n_neighbors)
     check_choice("method", method, ("largest", "mean", "median"))
     kept = keep_rows(rows, seed=seed, max_samples=max_samples, standardize=standardize, per_point=4)
     k = max(1, min(k, len(kept.sampled) - 1))
     shares = _shares(method, k) / (1.0 if standardize else kept.scaling.factor[0])
     model = KNNModel(kept.scaling, kept.reference, kept.counts, shares)
-    # A row's nearest is itself or a copy, so that rank gets no weight.
-    scores = run(model._replace(shares=np.concat([[0.0], shares])), kept.distinct)
-    return model, KnownScores(kept.sampled, scores[kept.point_of])
+
+    def training_scores() -> Array:
+        # A row's nearest is itself or a copy, so that rank gets no weight.
+        without_nearest = Scorer(model._replace(shares=np.concat([[0.0], shares])))
+        scores = without_nearest.score(Rows(kept.distinct), executor)
+        return with_known_scores(model, rows, executor, kept.sampled, scores[kept.point_of])
+
+    return Fit(model, training_scores)
 
 
 def _shares(method: str, k: int) -> HostArray:

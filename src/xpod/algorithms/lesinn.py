@@ -1,29 +1,27 @@
 """LeSiNN: least similar nearest neighbours (Pang, Ting and Albrecht, 2015)."""
 
+from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
-from xpod._typing import Array, HostArray, Seed
-from xpod.algorithms.model import (
-    LeftOut,
-    check_count,
-    check_fittable,
-    check_flag,
-    check_model_size,
-)
+from xpod._typing import Array, Seed
 from xpod.algorithms.sampling import draw_samples, generator
 from xpod.algorithms.scaling import fit_scaling
-from xpod.backends import HOST
-from xpod.backends.base import Cost
-from xpod.backends.rows import Rows
-from xpod.kernels.distances import finite
+from xpod.backends import backend_for
+from xpod.data.rows import Rows
+from xpod.engine.checks import check_count, check_fittable, check_flag, check_model_size
+from xpod.engine.executor import Executor
+from xpod.engine.left_out import with_member_changes
+from xpod.engine.model import Fit, map_arrays
+from xpod.engine.runners import runner_for
+from xpod.kernels.distances import finite, root
+from xpod.kernels.ensembles import Cost
 from xpod.kernels.nearest import PointSets, sum_nearest
 from xpod.kernels.neighbours import Reference, neighbours
-from xpod.kernels.scaling import Scaling, rescale
+from xpod.kernels.scaling import Scaling, no_scaling, rescale
 from xpod.savable import check_floats, saved_as
 
-_FEW_ROWS, _ROWS_AT_ONCE = 64, 1024
+_FEW_ROWS = 64  # in a subsample: comparing all pairs is sooner done than a search is set up
+_ROWS_AT_ONCE = 1024
 
 
 @saved_as("record.lesinn")
@@ -42,7 +40,7 @@ class LeSiNNModel(NamedTuple):
     def score(self, X: Array) -> Array:
         """Return the mean, over the subsamples, of the distance to the nearest row."""
         total = sum_nearest(X, self.scaling, self.subsamples)
-        return total / self.subsamples.points.shape[0] * self.unit
+        return finite(total / self.subsamples.points.shape[0] * self.unit)
 
     def check(self) -> None:
         self.subsamples.check_for(self.scaling.n_features)
@@ -51,9 +49,15 @@ class LeSiNNModel(NamedTuple):
 
 
 def fit(
-    rows: Rows, *, seed: Seed, n_estimators: int, max_samples: int, standardize: bool
-) -> tuple[LeSiNNModel, HostArray]:
-    """Return the model, and the positions of the rows that it sampled."""
+    rows: Rows,
+    executor: Executor,
+    *,
+    seed: Seed,
+    n_estimators: int,
+    max_samples: int,
+    standardize: bool,
+) -> Fit[LeSiNNModel]:
+    """Draw the subsamples."""
     check_fittable(rows)
     n_rows, n_features = rows.shape
     count = check_count("n_estimators", n_estimators)
@@ -62,31 +66,46 @@ def fit(
 
     rng = generator(seed)
     scaling = fit_scaling(rows, rng, standardize=check_flag("standardize", standardize))
-    sampled = draw_samples(rng, n_rows, size, count)
-    subsamples = rows.take(rows.workplace.from_host(sampled))
-    xp = rows.workplace.xp
+    sampled = rows.fit_backend.from_host(draw_samples(rng, n_rows, size, count))
+    model = from_subsamples(rows.take(sampled), scaling, standardize=standardize)
+    return Fit(model, partial(_training_scores, model, rows, executor, sampled))
+
+
+def from_subsamples(subsamples: Array, scaling: Scaling, *, standardize: bool) -> LeSiNNModel:
+    """Return the model of `subsamples` (subsamples, rows, columns) in the user's units."""
+    xp = backend_for(subsamples).xp
     unit = xp.asarray(xp.ones_like(scaling.factor[0]) if standardize else 1 / scaling.factor[0])
     points = rescale(subsamples, scaling)
     sets = PointSets(xp.ones_like(points[:, 0, 0]), points)
-    return LeSiNNModel(scaling, sets, unit, xp.astype(subsamples, unit.dtype)), sampled
+    return LeSiNNModel(scaling, sets, unit, xp.astype(subsamples, unit.dtype))
 
 
-def leave_out(model: LeSiNNModel, sampled: HostArray, n_jobs: int | None) -> LeftOut:
+def _training_scores(model: LeSiNNModel, rows: Rows, executor: Executor, sampled: Array) -> Array:
     """Give each sampled row the distance to the next row of its subsample, in place of 0."""
-    from scipy.spatial.distance import cdist
+    backend, points = rows.fit_backend, model.subsamples.points
+    count, size, n_features = points.shape
+    if size == 1:  # alone in its subsample, a row borrows the row of another
+        points = backend.xp.concat([points, backend.xp.roll(points, 1, axis=0)], axis=1)
+    width = points.shape[1] ** 2 * n_features
+    (distances,) = runner_for(backend).map_members(_next_nearest, [points], width, executor.n_jobs)
 
-    count, size = sampled.shape
-    rows, which, times = np.unique(sampled.ravel(), return_inverse=True, return_counts=True)
-    if size == 1:  # alone in a subsample, a row is judged by the other subsamples
-        return LeftOut(rows, lambda scores: scores * count / np.maximum(count - times, 1))
+    def apply(scores: Array, change: Array) -> Array:
+        return scores + change / count * model.unit
 
-    def next_nearest(member: int) -> HostArray:
-        own = Reference(model.subsamples.points[member])
-        if size <= _FEW_ROWS:  # sooner done than a search is set up
-            return np.sqrt(finite(np.partition(cdist(*own, *own, "sqeuclidean"), 1)[:, 1]))  # type: ignore[no-any-return]
-        blocks = np.array_split(model.sampled_rows[member], -(-size // _ROWS_AT_ONCE))
-        return np.concat([neighbours(block, model.scaling, own, 2)[0][:, 1] for block in blocks])
+    return with_member_changes(model, rows, executor, sampled, distances[:, :size], apply)
 
-    distances = np.concat(HOST.map(next_nearest, range(count), n_jobs if size > _FEW_ROWS else 1))
-    rise = np.bincount(which, distances) / count * model.unit
-    return LeftOut(rows, lambda scores: scores + rise)
+
+def _next_nearest(sets: Array) -> tuple[Array]:
+    """Return the distance from each point to the nearest other one of its set."""
+    backend = backend_for(sets)
+    xp, size = backend.xp, sets.shape[1]
+    if size <= _FEW_ROWS:
+        gaps = sets[:, :, None, :] - sets[:, None, :, :]
+        return (root(xp.sort(backend.dot(gaps, gaps))[..., 1]),)
+    units = map_arrays(backend.from_host, no_scaling(sets.shape[2]))
+
+    def search(own: Reference) -> Array:
+        blocks = (own.points[at : at + _ROWS_AT_ONCE] for at in range(0, size, _ROWS_AT_ONCE))
+        return xp.concat([neighbours(block, units, own, 2)[0][:, 1] for block in blocks])
+
+    return (xp.stack([search(Reference(points)) for points in sets]),)

@@ -1,16 +1,21 @@
 """The Local Outlier Factor (Breunig, Kriegel, Ng and Sander, 2000)."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from xpod._typing import Array, Seed
-from xpod.algorithms.model import KnownScores, Run, check_count
 from xpod.algorithms.reference import keep_rows
-from xpod.backends import holder
-from xpod.backends.base import Cost
-from xpod.backends.rows import Rows
+from xpod.backends import backend_for
+from xpod.data.rows import Rows
+from xpod.engine.checks import check_count
+from xpod.engine.executor import Executor
+from xpod.engine.left_out import with_known_scores
+from xpod.engine.model import Fit
+from xpod.engine.scorer import Scorer
 from xpod.kernels.distances import finite
+from xpod.kernels.ensembles import Cost
 from xpod.kernels.indexing import take
 from xpod.kernels.neighbours import Reference, neighbours
 from xpod.kernels.scaling import Scaling
@@ -36,12 +41,12 @@ class LOFModel(NamedTuple):
         return self.factor(*neighbours(X, self.scaling, self.reference, self.weights.shape[0]))
 
     def factor(self, distances: Array, found: Array) -> Array:
-        around = holder(found).xp.sum(take(self.densities, found) * self.weights, axis=1)
+        around = backend_for(found).xp.sum(take(self.densities, found) * self.weights, axis=1)
         return finite(around * self.mean_reach(distances, found))
 
     def mean_reach(self, distances: Array, found: Array) -> Array:
         """Return the mean reachability distance, whose reciprocal is the local density."""
-        xp, radii = holder(found).xp, take(self.radii, found)
+        xp, radii = backend_for(found).xp, take(self.radii, found)
         return xp.sum(xp.where(distances < radii, radii, distances) * self.weights, axis=1)
 
     def check(self) -> None:
@@ -63,28 +68,29 @@ class _Search(NamedTuple):
         return self.reference.cost(self.ranks.shape[-1])
 
     def score(self, X: Array) -> Array:
-        xp = holder(X).xp
+        xp = backend_for(X).xp
         distances, found = neighbours(X, self.scaling, self.reference, self.ranks.shape[0])
         return xp.concat([distances, xp.astype(found, distances.dtype)], axis=1)
 
 
 def fit(
     rows: Rows,
-    run: Run,
+    executor: Executor,
     *,
     seed: Seed,
     n_neighbors: int,
     max_samples: int | None,
     standardize: bool,
-) -> tuple[LOFModel, KnownScores]:
-    """Return the model, and the scores of the rows that it holds."""
+) -> Fit[LOFModel]:
+    """Find the local density of each kept row."""
     k = min(check_count("n_neighbors", n_neighbors), rows.shape[0])
     kept = keep_rows(
         rows, seed=seed, max_samples=max_samples, standardize=standardize, per_point=4 * k
     )
     count = len(kept.counts)
     searched = min(k + 1, count)
-    both = run(_Search(kept.scaling, kept.reference, np.zeros(searched)), kept.distinct)
+    search = Scorer(_Search(kept.scaling, kept.reference, np.zeros(searched)))
+    both = search.score(Rows(kept.distinct), executor)
     # The first neighbour is the point itself, which has to serve if it is the only one.
     others = slice(min(1, count - 1), searched)
     distances, found = both[:, others], both[:, searched:][:, others].astype(np.intp)
@@ -95,5 +101,5 @@ def fit(
     weights = np.full(found.shape[1], 1 / found.shape[1])
     model = LOFModel(kept.scaling, kept.reference, radii, None, weights)
     model = model._replace(densities=1 / model.mean_reach(distances, found))
-    scores = finite(model.factor(distances, found).astype(both.dtype))
-    return model, KnownScores(kept.sampled, scores[kept.point_of])
+    scores = finite(model.factor(distances, found).astype(both.dtype))[kept.point_of]
+    return Fit(model, partial(with_known_scores, model, rows, executor, kept.sampled, scores))

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from xpod._typing import HostArray, Seed
-from xpod.algorithms.model import check_flag, check_model_size
 from xpod.algorithms.sampling import generator, sample_size, sampled_positions
 from xpod.algorithms.scaling import fit_scaling
-from xpod.backends.rows import Rows
+from xpod.data.rows import Rows
+from xpod.engine.checks import check_flag, check_model_size
 from xpod.kernels.neighbours import Reference
 from xpod.kernels.scaling import Scaling, rescale
 

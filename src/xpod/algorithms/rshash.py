@@ -2,19 +2,24 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from xpod._typing import Array, HostArray, Seed
-from xpod.algorithms.model import LeftOut, check_count, check_fittable, check_model_size
 from xpod.algorithms.sampling import draw_samples, generator, sample_reader
 from xpod.algorithms.scaling import fit_scaling
-from xpod.backends import holder
-from xpod.backends.base import Cost
-from xpod.backends.rows import Rows
+from xpod.backends import backend_for
+from xpod.data.rows import Rows
+from xpod.engine.checks import check_count, check_fittable, check_model_size
+from xpod.engine.executor import Executor
+from xpod.engine.left_out import with_member_changes
+from xpod.engine.model import Fit
+from xpod.engine.runners import runner_for
 from xpod.kernels.cells import Grids, look_up, row_look_up
 from xpod.kernels.counting import count_cells, fill_table, sample_ranges
+from xpod.kernels.ensembles import Cost
 from xpod.kernels.indexing import positions, take_own
 from xpod.kernels.scaling import Scaling, rescale
 from xpod.savable import saved_as
@@ -62,9 +67,9 @@ class _Draws(NamedTuple):
 
 
 def fit(
-    rows: Rows, *, seed: Seed, n_estimators: int, max_samples: int, n_jobs: int | None = None
-) -> tuple[RSHashModel, Array]:
-    """Return the model, and the sampled row behind each of its keys."""
+    rows: Rows, executor: Executor, *, seed: Seed, n_estimators: int, max_samples: int
+) -> Fit[RSHashModel]:
+    """Lay a random grid over each sample, and count its rows."""
     check_fittable(rows)
     n_rows, n_features = rows.shape
     count = check_count("n_estimators", n_estimators)
@@ -85,30 +90,30 @@ def fit(
     def count_group(*group: Array) -> tuple[Array, ...]:
         return _count(*read(group[0]), scaling, words, _Draws(*group))
 
-    place = rows.workplace
-    *grid, keys, values, sampled = place.map_members(
-        count_group, [place.from_host(draw) for draw in draws], size * gathered + n_features, n_jobs
+    backend = rows.fit_backend
+    *grid, keys, values, sampled = runner_for(backend).map_members(
+        count_group,
+        [backend.from_host(draw) for draw in draws],
+        size * gathered + n_features,
+        executor.n_jobs,
     )
     table = _spread(keys[:, 0, :], values, draws.radices, capacity) if capacity else (None, None)
-    return RSHashModel(scaling, Grids(*grid, keys, *table, values)), sampled  # type: ignore[call-arg]
+    model = RSHashModel(scaling, Grids(*grid, keys, *table, values))  # type: ignore[call-arg]
+    return Fit(model, partial(_training_scores, model, rows, executor, sampled))
 
 
-def leave_out(model: RSHashModel, sampled: HostArray, n_rows: int) -> LeftOut:
-    """Take each sampled row out of the count of its own cell."""
-    values = model.grids.values
-    change = np.exp2(values)  # in place from here on: fresh memory costs more than the sums
-    change -= 1
-    np.subtract(values, np.log2(np.rint(change, out=change), out=change), out=change)
-    if sampled.shape[1] < n_rows:
+def _training_scores(model: RSHashModel, rows: Rows, executor: Executor, sampled: Array) -> Array:
+    """Take each row out of the count of its own cell. `sampled` is the row behind each key."""
+    xp, values = rows.fit_backend.xp, model.grids.values
+    changes = values - xp.log2(xp.round(xp.exp(values * math.log(2)) - 1))
+    if sampled.shape[1] < rows.shape[0]:
         # A grid without axes tells rows apart by nothing but the luck of being sampled.
-        change[model.grids.radices[:, 0, 0] == 1] = 0
-    which = sampled.ravel()
-    if n_rows <= len(which):  # no need to sort; rows that were not sampled rise by 0
-        rows = np.arange(n_rows)
-    else:
-        rows, which = np.unique(which, return_inverse=True)
-    rise = np.bincount(which, change.ravel(), len(rows)) / len(values)
-    return LeftOut(rows, lambda scores: np.minimum(scores + rise, 0))
+        changes = xp.where(model.grids.radices[:, 0, :1] == 1, 0.0, changes)
+
+    def apply(scores: Array, change: Array) -> Array:
+        return xp.minimum(scores + change / values.shape[0], 0.0)
+
+    return with_member_changes(model, rows, executor, sampled, changes, apply)
 
 
 def _draw(
@@ -135,7 +140,7 @@ def _count(
 
     `members` is where X holds the sampled rows.
     """
-    xp = holder(X).xp
+    xp = backend_for(X).xp
     low, high = sample_ranges(X, members)
     varies = low != high
     columns = _subspaces(varies, draws)
@@ -147,7 +152,7 @@ def _count(
 
 def _subspaces(varies: Array, draws: _Draws) -> Array:
     """Return the column along each axis of each grid."""
-    xp, n_features, radices = holder(varies).xp, varies.shape[1], draws.radices
+    xp, n_features, radices = backend_for(varies).xp, varies.shape[1], draws.radices
     ranked = xp.argsort(xp.where(varies, draws.priorities, n_features), axis=1, stable=True)
     rank = xp.broadcast_to(positions(radices.shape[1], radices), radices.shape)
     return xp.astype(take_own(ranked, xp.minimum(rank, n_features - 1)), xp.int32)
@@ -157,7 +162,7 @@ def _lay_grids(
     columns: Array, varies: Array, low: Array, high: Array, words: int, draws: _Draws
 ) -> tuple[Array, ...]:
     """Return the columns, slopes, intercepts and radices of grids from `low` to `high`."""
-    xp = holder(low).xp
+    xp = backend_for(low).xp
     in_use = (draws.radices > 1) & take_own(varies, columns)
     tiny = float(xp.finfo(low.dtype).smallest_normal)
     slopes = xp.where(in_use, 1 / xp.maximum((high - low) * draws.widths, tiny), 0.0)
@@ -177,7 +182,7 @@ def _table_capacity(count: int, size: int, axes: int) -> int:
 
 def _spread(keys: Array, values: Array, radices: HostArray, capacity: int) -> tuple[Array, Array]:
     """Lay every possible cell of every grid end to end. Entry 0 stands for cells outside."""
-    backend = holder(keys)
+    backend = backend_for(keys)
     xp = backend.xp
     ends = 1 + np.cumsum(np.prod(radices, axis=1, dtype=np.int64))
     starts, used = backend.from_host(np.concat([[1], ends[:-1]]).astype(np.int32)), int(ends[-1])

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from xpod._typing import Array, HostArray, Seed
-from xpod.algorithms.model import check_count, check_fittable
-from xpod.backends.rows import Rows
 from xpod.config import get_config
+from xpod.data.rows import Rows
+from xpod.engine.checks import check_count, check_fittable
 from xpod.kernels.indexing import positions
 
 _SMALL_SAMPLE = 32
@@ -34,7 +34,7 @@ def sample_size(rows: Rows, max_samples: int | None) -> int:
 def sampled_positions(rows: Rows, seed: Seed, size: int) -> HostArray:
     """Return the positions of one sample, which is about to be taken."""
     sampled: HostArray = draw_samples(generator(seed), rows.shape[0], size, 1)[0]
-    rows.expect(sampled)
+    rows.prefetch(sampled)
     return sampled
 
 
@@ -46,16 +46,16 @@ def sample_reader(
     A table that is smaller than its samples is read once and shared. The second result is
     how many values a fused kernel then has to gather for each sampled row.
     """
-    (n_rows, n_features), place = rows.shape, rows.workplace
+    (n_rows, n_features), backend = rows.shape, rows.fit_backend
     is_small = n_rows <= min(sampled.size, get_config().working_bytes // (16 * n_features))
-    if is_small and not place.is_tracing:
+    if is_small and not backend.is_tracing:
         whole = prepare(rows.take(np.arange(n_rows)))
-        return lambda some: (whole, some), 1 if place.is_fused else n_features
-    rows.expect(sampled)
+        return lambda some: (whole, some), 1 if backend.is_fused else n_features
+    rows.prefetch(sampled)
 
     def read(some: Array) -> tuple[Array, Array]:
-        listed = place.xp.reshape(some, (-1,))
-        places = place.xp.reshape(positions(listed.shape[0], listed), some.shape)
+        listed = backend.xp.reshape(some, (-1,))
+        places = backend.xp.reshape(positions(listed.shape[0], listed), some.shape)
         return prepare(rows.take(listed)), places
 
     return read, n_features

@@ -14,7 +14,7 @@ import narwhals as nw
 import numpy as np
 
 from xpod._typing import HostArray
-from xpod.words import GAPS
+from xpod.messages import GAPS
 
 # A column of a frame, or one of a numeric matrix.
 Column: TypeAlias = nw.Series[Any] | HostArray

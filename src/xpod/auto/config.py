@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from xpod._typing import Seed
-from xpod.algorithms.model import check_choice, check_count, check_flag
 from xpod.backends import BACKEND_NAMES
-from xpod.detectors.thresholds import check_share
+from xpod.engine.checks import check_choice, check_count, check_flag
+from xpod.engine.thresholds import check_share
 from xpod.savable import saved_as
 
 

@@ -19,10 +19,10 @@ from xpod.auto.outputs import open_journal
 from xpod.auto.pipeline import UnsupervisedPipeline
 from xpod.auto.preprocessor import UnsupervisedPreprocessor
 from xpod.auto.summary import as_text
-from xpod.backends import holder
+from xpod.backends import to_host
 from xpod.detectors.contract import record_columns
-from xpod.detectors.thresholds import check_share
-from xpod.detectors.training import TrainingScores
+from xpod.engine.thresholds import check_share
+from xpod.engine.training import TrainingScores
 from xpod.savable import require, saved_as
 
 DEFAULT_PREPROCESSOR: Final = "default"  # text, which cloning and pickling leave equal to itself
@@ -181,7 +181,7 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
         """
         check_is_fitted(self)
         shares = _SWEEP if threshold_sweep is None else list(map(check_share, threshold_sweep))
-        ordered = np.sort(holder(self.result_.scores).to_host(self.result_.scores))
+        ordered = np.sort(to_host(self.result_.scores))
         training, diagnostics = TrainingScores(ordered), {}
         for share in shares:
             threshold = training.quantile(1 - share)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xpod._typing import HostArray
-from xpod.backends.rows import Rows
+from xpod.data.rows import Rows
 from xpod.savable import check_floats, require, saved_as
 
 _TAIL = 0.005  # of the rows at either end of a feature, which do not count towards its range

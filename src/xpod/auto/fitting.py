@@ -8,7 +8,6 @@ import numpy as np
 
 from xpod._typing import Array, HostArray, Seed
 from xpod.algorithms.sampling import generator
-from xpod.algorithms.scorer import deliver
 from xpod.auto import members, summary
 from xpod.auto.baseline import fit_baseline
 from xpod.auto.config import AnomalyConfig, UnsupervisedConfig
@@ -20,10 +19,11 @@ from xpod.auto.pipeline import UnsupervisedPipeline
 from xpod.auto.reading import Reader
 from xpod.auto.routing import Choice, Profile, choose
 from xpod.auto.tables import Matrix, Table
-from xpod.backends import HOST, choose_backend, holder
-from xpod.backends.rows import Rows
-from xpod.detectors.thresholds import fit_threshold
-from xpod.detectors.training import TrainingScores
+from xpod.backends import HOST, choose_backend, to_host
+from xpod.data.rows import Rows
+from xpod.engine.placement import deliver
+from xpod.engine.thresholds import fit_threshold
+from xpod.engine.training import TrainingScores
 from xpod.savable import check_floats, require, saved_as
 
 _MOST_FINDINGS = 100
@@ -63,7 +63,7 @@ class AnomalyResult:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle NumPy arrays alone, so that the result opens without this device."""
-        arrays = (holder(array).to_host(array) for array in (self.scores, self.labels))
+        arrays = (to_host(array) for array in (self.scores, self.labels))
         return type(self), (*arrays, self.n_anomalies, self.decision_threshold, self.findings)
 
     def check(self) -> None:
@@ -156,7 +156,6 @@ def _fit_members(
     seeds: list[Seed] = [config.random_state]
     if is_auto:
         seeds = generator(config.random_state).integers(2**31, size=len(choices)).tolist()
-    copies = members.Copies.within(view.Z) if is_auto else None
     served, scores, errors = [], [], {}
     for choice, seed in zip(choices, seeds, strict=True):
         journal.check_cancelled()
@@ -168,7 +167,7 @@ def _fit_members(
             members.refuse_to_save(name, detector)  # now, not after the work
         Z, seen, _ = view.numbers() if choice.sees_numbers_only else view
         try:
-            own = members.fit_detector(detector, Z, copies)
+            own = members.fit_detector(detector, Z)
         except Exception as error:
             if not is_auto:
                 raise

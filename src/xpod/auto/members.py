@@ -2,18 +2,17 @@
 
 import copy
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from xpod._typing import HostArray, Seed
-from xpod.algorithms.reference import comparable
 from xpod.algorithms.sampling import generator
-from xpod.backends import holder
-from xpod.backends.rows import Rows
+from xpod.backends import to_host
+from xpod.data.rows import Rows
 from xpod.detectors.base import TableDetector
-from xpod.detectors.thresholds import scores_only
-from xpod.detectors.training import TrainingScores
+from xpod.engine.thresholds import scores_only
+from xpod.engine.training import TrainingScores
 from xpod.registry import DETECTORS
 from xpod.savable import check_floats, check_integers, require, saved_as
 
@@ -58,31 +57,10 @@ def build_detector(
     return engine.build_detector({"detector_name": known[key], "params": parameters})
 
 
-class Copies(NamedTuple):
-    """The rows of a matrix that it holds more than once."""
-
-    rows: HostArray  # their positions
-    firsts: HostArray  # the position of one of each kind
-    which: HostArray  # for each of `rows`, its place in `firsts`
-
-    @classmethod
-    def within(cls, Z: HostArray) -> "Copies":
-        _, group, counts = np.unique(comparable(Z), return_inverse=True, return_counts=True)
-        rows = np.flatnonzero(counts[group] > 1)
-        _, first, which = np.unique(group[rows], return_index=True, return_inverse=True)
-        return cls(rows, rows[first], which)
-
-
-def fit_detector(detector: Any, Z: HostArray, copies: Copies | None) -> HostArray:
-    """Fit, and return the training scores. `copies` are scored as new rows.
-
-    A detector leaves a row out of its own score only where it sampled that row. Among copies
-    that is chance, and would flag some of them and not the others.
-    """
+def fit_detector(detector: Any, Z: HostArray) -> HostArray:
+    """Fit, and return the training scores."""
     with scores_only():
         scores = np.array(detector.fit(Z).decision_scores_, np.float64)
-    if copies is not None and len(copies.rows):
-        scores[copies.rows] = detector.decision_function(Z[copies.firsts])[copies.which]
     if not np.isfinite(scores).all():
         raise ValueError(f"{type(detector).__name__} gave scores that are not finite.")
     return scores
@@ -121,7 +99,7 @@ class Member:
     def score(self, rows: Rows) -> HostArray:
         X = rows if self.is_ours else rows.block(0, rows.shape[0])
         scores = self.detector.decision_function(X)
-        return self.standardized(holder(scores).to_host(scores))
+        return self.standardized(to_host(scores))
 
     def on(self, backend: str | None) -> Self:
         """Return the member computing on another backend."""

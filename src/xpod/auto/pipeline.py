@@ -11,8 +11,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from xpod._typing import Array, DType, HostArray
-from xpod.algorithms.model import check_count
-from xpod.algorithms.scorer import deliver
 from xpod.auto import partitions
 from xpod.auto.baseline import Baseline
 from xpod.auto.embedding import Projection
@@ -22,6 +20,8 @@ from xpod.auto.members import Ensemble
 from xpod.auto.reading import Reader
 from xpod.auto.tables import Table
 from xpod.backends import HOST, choose_backend, is_dask
+from xpod.engine.checks import check_count
+from xpod.engine.placement import deliver
 from xpod.savable import check_floats, require, saved_as
 
 

@@ -16,8 +16,8 @@ from xpod.auto.encoders import Category, Encoder, Feature, Number
 from xpod.auto.recognition import recognise
 from xpod.auto.tables import Table, as_table
 from xpod.detectors.contract import record_columns
+from xpod.messages import listed
 from xpod.savable import require, saved_as
-from xpod.words import listed
 
 # A column is refused if this many distinct texts in a probe, and this share, are unreadable.
 _TELLING_TEXTS, _MOST_UNREAD, _PROBED_ROWS = 10, 0.8, 200

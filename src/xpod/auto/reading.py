@@ -10,8 +10,8 @@ from xpod.auto.config import UnsupervisedConfig
 from xpod.auto.encoders import Feature, name_of
 from xpod.auto.preprocessor import Encoding, UnsupervisedPreprocessor
 from xpod.auto.tables import Matrix, Table, as_table, collected
-from xpod.backends.inputs import as_rows
-from xpod.backends.rows import Rows
+from xpod.data.inputs import as_rows
+from xpod.data.rows import Rows
 from xpod.savable import require, saved_as
 
 

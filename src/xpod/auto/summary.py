@@ -9,8 +9,8 @@ from xpod.auto.config import AnomalyConfig
 from xpod.auto.members import Member
 from xpod.auto.reading import Reader
 from xpod.auto.routing import Choice, Profile
-from xpod.detectors.thresholds import falls_short
-from xpod.words import listed
+from xpod.engine.thresholds import falls_short
+from xpod.messages import listed
 
 SCORING_RULE = (
     "The mean of the detectors' z-scores, with means and deviations frozen at fit, "

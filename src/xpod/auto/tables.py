@@ -9,14 +9,14 @@ import narwhals as nw
 import numpy as np
 
 from xpod._typing import HostArray
-from xpod.algorithms.model import check_model_size, check_not_empty
 from xpod.algorithms.sampling import draw_samples, generator
 from xpod.auto.cells import Column
 from xpod.backends import HOST, Backend, is_dask
-from xpod.backends.inputs import as_rows
-from xpod.backends.rows import Rows
 from xpod.config import get_config
-from xpod.words import listed
+from xpod.data.inputs import as_rows
+from xpod.data.rows import Rows
+from xpod.engine.checks import check_model_size, check_not_empty
+from xpod.messages import listed
 
 _BLOCK_ROWS = range(256, 2**17)
 _SAMPLE_VALUES = 2**23

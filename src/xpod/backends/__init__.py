@@ -8,6 +8,7 @@ from typing import Any
 import array_api_compat as compat
 import numpy as np
 
+from xpod._typing import HostArray
 from xpod.backends.base import Backend
 from xpod.backends.numpy import HOST
 
@@ -15,19 +16,20 @@ __all__ = [
     "BACKEND_NAMES",
     "HOST",
     "Backend",
-    "backend_of",
+    "backend_for",
     "choose_backend",
-    "holder",
+    "is_array",
     "is_dask",
     "named_backend",
+    "to_host",
 ]
 
 BACKEND_NAMES = ("numpy", "cupy", "jax")
 _EXTRAS = {"cupy": '".[cuda12]" (or ".[cuda13]")', "jax": '".[jax]"'}
 
 
-def backend_of(array: Any) -> Backend | None:
-    """Return the library and device that hold `array`, or None if it is no array."""
+def backend_for(array: Any) -> Backend:
+    """Return the library and device that hold `array`. What is no array is on the host."""
     if isinstance(array, np.ndarray | np.generic):
         return HOST
     if (jax := sys.modules.get("jax")) and isinstance(array, jax.Array):
@@ -36,19 +38,22 @@ def backend_of(array: Any) -> Backend | None:
         return _backend_class("cupy").holding(array)
     if compat.is_dask_array(array):
         return _backend_class("dask").holding(array)
-    if compat.is_array_api_obj(array):
-        return Backend.holding(array)
-    return None
+    return Backend.holding(array) if compat.is_array_api_obj(array) else HOST
+
+
+def is_array(value: Any) -> bool:
+    """Return whether `value` is an array of any library."""
+    return isinstance(value, np.ndarray | np.generic) or backend_for(value) is not HOST
+
+
+def to_host(array: Any) -> HostArray:
+    """Return an array of any library, or a list, as NumPy."""
+    return backend_for(array).to_host(array)
 
 
 def is_dask(data: Any) -> bool:
     """Return whether `data` is a Dask array or data frame."""
     return hasattr(type(data), "__dask_graph__")
-
-
-def holder(array: Any) -> Backend:
-    """Return the library and device that hold `array`; plain numbers are on the host."""
-    return backend_of(array) or HOST
 
 
 def named_backend(name: str) -> Backend:
@@ -63,7 +68,7 @@ def choose_backend(name: str | None, home: Backend) -> Backend:
     if name != "auto" and name not in BACKEND_NAMES:
         raise ValueError(f"backend must be None, 'auto' or one of {BACKEND_NAMES}, got {name!r}.")
     if home.is_lazy:
-        return home.on_workers(name)
+        return home  # each worker chooses for its own partition
     if name == "auto":
         gpu = None if home.is_accelerator or home.is_tracing else _working_gpu()
         return home if gpu is None else named_backend(gpu)

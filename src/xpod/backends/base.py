@@ -1,12 +1,10 @@
 """What xpod asks of an array library, answered with the Array API standard alone."""
 
-import math
-import operator
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import array_api_compat as compat
 import numpy as np
@@ -15,40 +13,9 @@ from xpod._typing import Array, DType, HostArray, Namespace
 from xpod.config import get_config
 
 Carry = TypeVar("Carry")
+Result = TypeVar("Result")
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_FEWEST_ROWS = 128  # in a block, where the budget allows
-_SUMMED = 2**21  # scores at a time
 _ANYWHERE = nullcontext()
-
-
-class Cost(NamedTuple):
-    """What scoring one row takes, roughly. It sizes the blocks."""
-
-    work: int  # arithmetic operations over the whole model
-    members: int
-    width: int  # intermediate values for one ensemble member
-    gathers: bool = True  # whether each row reads its own places in a member
-    held: int = 0  # intermediate values outside the kernel, whether it is fused or not
-
-
-class Scores(Protocol):
-    """A model record, as a block runner sees it."""
-
-    @property
-    def cost(self) -> Cost: ...
-
-    def score(self, X: Array) -> Array:
-        """Return a float, or a row of floats, for each row."""
-
-
-class Stream(NamedTuple):
-    """Host rows to be scored block by block. Its functions may be called from any thread."""
-
-    shape: tuple[int, int]
-    read: Callable[[int, int], HostArray]  # (start, stop) -> rows
-    write: Callable[[int, HostArray], None]  # (start, scores)
-    dtype: DType  # NumPy's name for the float to compute in
-    n_jobs: int | None
 
 
 @dataclass(frozen=True)
@@ -60,7 +27,8 @@ class Backend:
 
     name: ClassVar[str] = "array-api"
     kernels: ClassVar[str | None] = None  # the package of fused forms, under xpod.kernels
-    is_lazy: ClassVar[bool] = False  # whether arrays are recipes that workers compute
+    is_lazy: ClassVar[bool] = False  # whether arrays are task graphs that workers compute
+    compiles_loops: ClassVar[bool] = False  # whether `repeat` and `fold` trace their step
 
     @classmethod
     def holding(cls, array: Array) -> Self:
@@ -69,10 +37,6 @@ class Backend:
     @classmethod
     def current(cls) -> Self:
         """Return the library on the device where it would put a new array."""
-        raise NotImplementedError
-
-    def on_workers(self, name: str | None) -> Self:
-        """Return a lazy backend whose workers compute with the named one."""
         raise NotImplementedError
 
     def active(self) -> AbstractContextManager[Any]:
@@ -142,6 +106,10 @@ class Backend:
     def to_host(self, array: Array) -> HostArray:
         return np.from_dlpack(array, device="cpu")
 
+    def unsharded(self, array: Array) -> Array:
+        """Return `array` on one device."""
+        return array
+
     def host_view(self, array: Array) -> HostArray | None:
         """Return `array` as NumPy if it is better read from the host, at no cost."""
         return None
@@ -190,38 +158,22 @@ class Backend:
 
         return self.from_host(erf(self.to_host(values)))
 
-    # One long array of scores
+    def sort(self, values: Array) -> Array:
+        """Return a sorted copy of a vector, on one device and ready for any stream."""
+        return self.xp.sort(values, stable=False)
 
-    def keep(self, scores: Array) -> Array:
-        """Return the scores in a form that is cheap to read many times."""
-        return scores
+    def bits(self, values: Array) -> Array:
+        """Return the bytes of a float matrix as int32, with one or two for each value."""
+        return self.from_host(np.ascontiguousarray(self.to_host(values)).view(np.int32))
 
-    def update(
-        self, scores: Array, indices: HostArray, change: Callable[[HostArray], HostArray]
-    ) -> Array:
-        """Return `scores`, perhaps overwritten, with those at the distinct `indices` changed."""
-        changed = self.to_host(scores).copy()
-        changed[indices] = change(changed[indices])
-        return self.rows_from_host(changed)
+    def sum_by(self, groups: Array, values: Array, n_groups: int) -> Array:
+        """Return the sum of the `values` in each group."""
+        sums = np.bincount(self.to_host(groups), self.to_host(values), n_groups)
+        return self.xp.astype(self.from_host(sums), values.dtype, copy=False)
 
-    def sort(self, scores: Array) -> Array:
-        return self.xp.sort(scores, stable=False)
-
-    def order_statistics(self, scores: Array, ranks: tuple[int, int]) -> HostArray:
-        """Return the scores that sorting would put at `ranks`."""
-        ordered = self.sort(scores)
-        return self.to_host(self.xp.stack([ordered[rank] for rank in ranks]))
-
-    def extremes(self, scores: Array) -> tuple[float, float]:
-        return float(self.xp.min(scores)), float(self.xp.max(scores))
-
-    def total(self, term: Callable[[Array], Array], scores: Array) -> float:
-        """Return the sum of `term`, which is plain arithmetic, in the widest float."""
-        xp, count, wide = self.xp, scores.shape[0], getattr(self.xp, self.widest_float.name)
-        parts = (scores[at : min(at + _SUMMED, count)] for at in range(0, count, _SUMMED))
-        return math.fsum(float(xp.sum(term(xp.astype(part, wide)))) for part in parts)
-
-    # Loops over the first axis of a model's arrays
+    def compile(self, function: Callable[..., Result], *static: str) -> Callable[..., Result]:
+        """Return a pure function as one program. Only its `static` keywords may decide shapes."""
+        return function
 
     def repeat(self, step: Callable[[Carry], Carry], carry: Carry, times: int) -> Carry:
         for _ in range(times):
@@ -239,66 +191,6 @@ class Backend:
         for start in range(0, leading_size(arrays), group):
             carry = step(carry, *slice_all(arrays, start, start + group))
         return carry
-
-    def sum_members(
-        self, step: Callable[..., Array], zeros: Array, arrays: Sequence[Array | None], cost: Cost
-    ) -> Array:
-        """Add up ``step(*slices)``, of shape (members, rows), over an ensemble.
-
-        The order of additions depends on the model alone, so that equal rows get equal sums.
-        """
-
-        def add(total: Array, *members: Array) -> Array:
-            return total + by_halves(operator.add, step(*members), 0)
-
-        return self.fold(add, zeros, arrays, self.members_at_once(cost))
-
-    def members_at_once(self, cost: Cost) -> int:
-        """Return a group size that divides the ensemble about evenly."""
-        most = max(1, self.scratch_bytes // (8 * _FEWEST_ROWS * cost.width))
-        return -(-cost.members // -(-cost.members // most))
-
-    def map_members(
-        self,
-        step: Callable[..., tuple[Array, ...]],
-        arrays: Sequence[Array | None],
-        width: int,
-        n_jobs: int | None = None,
-    ) -> tuple[Array, ...]:
-        """Join ``step(*slices)`` over an ensemble whose members each take `width` values."""
-        group = max(1, self.scratch_bytes // (8 * width))
-        starts = range(0, leading_size(arrays), group)
-        parts = self.map(
-            lambda start: step(*slice_all(arrays, start, start + group)), starts, n_jobs
-        )
-        return tuple(self.xp.concat(part) for part in zip(*parts, strict=True))
-
-    def map(self, task: Callable[[int], Any], starts: range, n_jobs: int | None) -> list[Any]:
-        return [task(start) for start in starts]
-
-    # Loops over rows
-
-    def block_rows(self, model: Scores, n_features: int) -> int:
-        width = max(
-            n_features, model.cost.held, self.members_at_once(model.cost) * model.cost.width
-        )
-        return max(1, self.scratch_bytes // (8 * width))
-
-    def score_array(self, model: Scores, X: Array, advance: Callable[[int], Any]) -> Array:
-        """Score rows that are on the device, in blocks of bounded size."""
-        rows = self.block_rows(model, X.shape[1])
-        parts = []
-        for start in range(0, X.shape[0], rows):
-            parts.append(model.score(X[start : min(start + rows, X.shape[0]), ...]))
-            advance(parts[-1].shape[0])
-        return parts[0] if len(parts) == 1 else self.xp.concat(parts)
-
-    def score_stream(self, model: Scores, stream: Stream) -> None:
-        """Score rows that are on the host."""
-        n_rows, rows = stream.shape[0], self.block_rows(model, stream.shape[1])
-        for start in range(0, n_rows, rows):
-            block = stream.read(start, min(start + rows, n_rows)).astype(stream.dtype)
-            stream.write(start, self.to_host(model.score(self.from_host(block))).copy())
 
 
 def by_halves(combine: Callable[[Array, Array], Array], values: Array, axis: int) -> Array:

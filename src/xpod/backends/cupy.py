@@ -1,25 +1,15 @@
-"""CuPy: large blocks on the caller's stream, and host rows through pinned memory."""
+"""CuPy on one card, and on the caller's stream."""
 
-import queue
-from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cache
 from typing import Any, Self
 
 import array_api_compat.cupy as xp
 import cupy
-import cupyx
 import numpy as np
 
 from xpod._typing import Array, DType, HostArray
-from xpod.backends.base import FLOAT64, Backend, Scores, Stream
-from xpod.backends.threads import run_in_threads, thread_count
+from xpod.backends.base import FLOAT64, Backend
 from xpod.config import get_config
-
-_MOST_VALUES = 2**30  # in a block
-# One thread fills pinned memory at a fraction of the rate at which a card empties it.
-_MOST_LANES = 8
-_LANE_BYTES = 2**24
 
 
 class CupyBackend(Backend):
@@ -89,57 +79,14 @@ class CupyBackend(Backend):
 
         return erf(values)
 
-    def update(
-        self, scores: Array, indices: HostArray, change: Callable[[HostArray], HostArray]
-    ) -> Array:
-        at = self.from_host(indices)
-        scores[at] = self.from_host(change(self.to_host(scores[at])).astype(scores.dtype))
-        return scores
+    def bits(self, values: Array) -> Array:
+        return cupy.ascontiguousarray(values).view(np.int32)
 
-    def sort(self, scores: Array) -> Array:
+    def sort(self, values: Array) -> Array:
         with self.active():
-            ordered = cupy.sort(scores)
+            ordered = cupy.sort(values)
         self.synchronize()  # it is kept, for any stream
         return ordered
-
-    def block_rows(self, model: Scores, n_features: int) -> int:
-        if not self.is_fused:
-            return super().block_rows(model, n_features)
-        return max(1, min(self.scratch_bytes // 8, _MOST_VALUES) // (n_features + model.cost.held))
-
-    def score_stream(self, model: Scores, stream: Stream) -> None:
-        """Run blocks in lanes, so that one lane's copy overlaps another's kernel."""
-        n_rows, n_features = stream.shape
-        rows = max(1, _LANE_BYTES // (n_features * stream.dtype.itemsize))
-        rows = min(rows, n_rows, self.block_rows(model, n_features))
-        starts = range(0, n_rows, rows)
-        count = min(max(2, thread_count(stream.n_jobs)), _MOST_LANES, len(starts))
-        lanes: queue.SimpleQueue[tuple[Any, HostArray]] = queue.SimpleQueue()
-        with self.active():
-            for lane in _streams(self.device.id)[:count]:
-                lanes.put((lane, cupyx.empty_pinned((rows, n_features), stream.dtype)))
-
-        def score_block(start: int) -> None:
-            block = stream.read(start, min(start + rows, n_rows))
-            lane, buffer = lanes.get()
-            try:
-                with self.active(), lane:
-                    pinned = buffer[: len(block)]
-                    np.copyto(pinned, block, casting="unsafe")
-                    X = cupy.empty(pinned.shape, pinned.dtype)
-                    X.set(pinned, stream=lane)
-                    scores = cupy.asnumpy(model.score(X))  # waits for the lane
-            finally:
-                lanes.put((lane, buffer))
-            stream.write(start, scores)
-
-        run_in_threads(score_block, starts, count)
-
-
-@cache
-def _streams(device_id: int) -> list[Any]:
-    """Return the current device's lanes. They are kept, as CuPy pools memory by stream."""
-    return [cupy.cuda.Stream(non_blocking=True) for _ in range(_MOST_LANES)]
 
 
 BACKEND_CLASS = CupyBackend

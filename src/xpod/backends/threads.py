@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from numbers import Integral
+from typing import Any
 
 
 class ForkSafeLock:
@@ -45,6 +46,13 @@ def _usable_cores() -> int:
     import joblib  # knows about CPU affinity and container quotas
 
     return int(joblib.cpu_count())
+
+
+def map_in_threads(task: Callable[[int], Any], starts: range, n_jobs: int | None) -> list[Any]:
+    """Return `task` of each of `starts`, in order."""
+    results: dict[int, Any] = {}
+    run_in_threads(lambda start: results.update({start: task(start)}), starts, n_jobs)
+    return [results[start] for start in starts]
 
 
 def run_in_threads(task: Callable[[int], object], starts: range, n_jobs: int | None) -> None:

@@ -19,7 +19,7 @@ def run(arguments: argparse.Namespace) -> None:
     """Save a pipeline that also remembers how its columns were spelt."""
     options.check_outputs([arguments.file], [arguments.model])
     from xpod.cli import learning
-    from xpod.cli.tables.matching import reading_notes
+    from xpod.cli.files.matching import reading_notes
 
     with terminal.progress() as advance:
         learnt = learning.learn(arguments, advance)

@@ -12,9 +12,9 @@ import polars as pl
 
 import xpod
 from xpod._typing import HostArray
-from xpod.cli.tables.loading import Loaded, load, named
+from xpod.cli.files.loading import Loaded, load, named
 from xpod.cli.terminal import Advance, plain
-from xpod.words import listed
+from xpod.messages import listed
 
 
 class Learnt(NamedTuple):

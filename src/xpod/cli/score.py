@@ -21,10 +21,10 @@ def run(arguments: argparse.Namespace) -> None:
     options.check_outputs([arguments.file, arguments.model], [arguments.out])
     import polars as pl
 
+    from xpod.cli.files.loading import open_table
+    from xpod.cli.files.matching import match
+    from xpod.cli.files.output import write_rows
     from xpod.cli.learning import errors_about, result_columns
-    from xpod.cli.tables.loading import open_table
-    from xpod.cli.tables.matching import match
-    from xpod.cli.tables.output import write_rows
 
     source, typist = open_table(arguments)
     with errors_about(arguments.file):

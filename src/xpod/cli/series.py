@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from xpod.cli import options, terminal
 
 if TYPE_CHECKING:
-    from xpod.cli.tables.channels import Channels
+    from xpod.cli.files.channels import Channels
     from xpod.timeseries import Interval
 
 
@@ -24,8 +24,8 @@ def run(arguments: argparse.Namespace) -> None:
     options.check_outputs([arguments.file], [arguments.out, arguments.report])
     import polars as pl
 
+    from xpod.cli.files.channels import load_channels
     from xpod.cli.learning import errors_about, footnotes
-    from xpod.cli.tables.channels import load_channels
 
     with terminal.progress() as advance, terminal.noting_warnings() as notices:
         channels = load_channels(arguments, advance)

@@ -14,9 +14,9 @@ import numpy as np
 
 import xpod
 from xpod.cli.terminal import plain
+from xpod.messages import listed
 from xpod.registry import DETECTORS
 from xpod.stream import Alarm, EventError, QuantileThreshold, SlidingWindow, Verdict
-from xpod.words import listed
 
 _LONGEST_LINE = 2**20
 _RECENT_UNIX_TIME = 1e9

@@ -8,20 +8,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from xpod._typing import Array, HostArray
+from xpod._typing import Array
 from xpod.algorithms.explanation import (
     Contributions,
     Expectations,
     Overview,
     overview_positions,
 )
-from xpod.algorithms.model import KnownScores, LeftOut, Model, Run, check_fittable
-from xpod.algorithms.scorer import Finish, Scorer, deliver, progress
-from xpod.backends import HOST, Backend, choose_backend, holder
-from xpod.backends.inputs import as_rows
-from xpod.backends.rows import Rows
 from xpod.backends.threads import check_n_jobs
+from xpod.data.inputs import as_rows
+from xpod.data.rows import Rows
 from xpod.detectors.contract import Detector, record_columns
+from xpod.engine.checks import check_fittable
+from xpod.engine.executor import Executor
+from xpod.engine.model import Fit, Model
+from xpod.engine.placement import deliver
+from xpod.engine.scorer import Postprocess, Scorer
 from xpod.kernels.scaling import rescale
 from xpod.savable import require
 
@@ -63,8 +65,12 @@ class TableDetector(Detector):
         )
 
     @abstractmethod
-    def _fit_model(self, rows: Rows, run: Run) -> tuple[Model, LeftOut | KnownScores | None]:
-        """Return the model, and how training rows are kept out of their own scores."""
+    def _fit_model(self, rows: Rows, executor: Executor) -> Fit[Any]:
+        """Call the algorithm's fit with this estimator's parameters."""
+
+    @property
+    def _executor(self) -> Executor:
+        return Executor(self.backend, self.n_jobs, type(self).__name__ if self.verbose else None)
 
     @property
     def model_(self) -> Any:
@@ -91,8 +97,7 @@ class TableDetector(Detector):
         """
         self._check_fitted()
         rows = self._fitted_rows(X)
-        result = self._run(self._explainer, rows, choose_backend(self.backend, rows.home), None)[0]
-        return deliver(result, rows.home)
+        return deliver(self._explainer.score(rows, self._executor), rows.home)
 
     @cached_property
     def _explainer(self) -> Scorer:
@@ -109,26 +114,15 @@ class TableDetector(Detector):
                 "An estimator cannot be fitted inside a JAX transformation. "
                 "Use the fit functions of xpod.functional there."
             )
-        backend = choose_backend(self.backend, rows.home)
+        self._executor.backend_for(rows.home)  # a missing backend is an error before any work
         check_fittable(rows)
-        glanced_at = overview_positions(*rows.shape)
-        rows.expect(glanced_at)
-
-        def run(model: Model, sample: HostArray) -> HostArray:
-            here = HOST if backend.is_lazy else backend
-            return self._run(Scorer(model), Rows(sample), here, None)[0]  # type: ignore[no-any-return]
-
+        overview_rows = overview_positions(*rows.shape)
+        rows.prefetch(overview_rows)
         with np.errstate(all="ignore"):
-            model, left_out = self._fit_model(rows, run)
-            overview = Overview(rescale(rows.take(glanced_at), model.scaling))
-        scorer = Scorer(model)
-        if isinstance(left_out, KnownScores) and len(left_out.rows) == rows.shape[0]:
-            scores = rows.aligned(left_out.scores)
-        else:
-            (scores,) = self._run(scorer, rows, backend, None)
-            if left_out is not None:
-                scores = holder(scores).update(scores, left_out.rows, left_out.rescore)
-        self._adopt_model(scorer, overview, rows.column_names)
+            model, training_scores = self._fit_model(rows, self._executor)
+            overview = Overview(rescale(rows.take(overview_rows), model.scaling))
+            scores = training_scores()
+        self._adopt_model(Scorer(model), overview, rows.column_names)
         return deliver(scores, rows.home)
 
     def _adopt_model(
@@ -149,19 +143,10 @@ class TableDetector(Detector):
             self._traced_by = rows.home
         return rows
 
-    def _score(self, X: Any, finish: Finish | None) -> tuple[Array, ...]:
+    def _score(self, X: Any, postprocess: Postprocess) -> tuple[Array, ...]:
         rows = self._fitted_rows(X)
-        home = rows.home
-        results = self._run(self._scorer, rows, choose_backend(self.backend, home), finish)
-        return tuple([deliver(result, home) for result in results])
-
-    def _run(
-        self, scorer: Scorer, rows: Rows, backend: Backend, finish: Finish | None
-    ) -> tuple[Array, ...]:
-        if not self.verbose or backend.is_tracing or backend.is_lazy:
-            return scorer.run(rows, backend, finish, self.n_jobs)
-        with progress(rows.shape[0], type(self).__name__) as advance:
-            return scorer.run(rows, backend, finish, self.n_jobs, advance)
+        results = self._scorer.run(rows, self._executor, postprocess)
+        return tuple([deliver(result, rows.home) for result in results])
 
     def _fitted_state(self) -> dict[str, Any]:
         return {

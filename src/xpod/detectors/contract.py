@@ -4,7 +4,6 @@ import copy
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from numbers import Real
 from typing import Any, Self
 
@@ -14,10 +13,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import ClassifierTags
 
 from xpod._typing import Array
-from xpod.algorithms.scorer import Finish
-from xpod.backends import Backend, holder
-from xpod.detectors.thresholds import Threshold, check_contamination, fit_threshold
-from xpod.detectors.training import TrainingScores
+from xpod.backends import Backend, backend_for, is_dask, to_host
+from xpod.engine.scorer import Postprocess, scores_alone
+from xpod.engine.thresholds import Threshold, check_contamination, fit_threshold
+from xpod.engine.training import TrainingScores
 from xpod.savable import check_floats
 
 
@@ -50,8 +49,8 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
         """Fit, and return the training scores."""
 
     @abstractmethod
-    def _score(self, X: Any, finish: Finish | None) -> tuple[Array, ...]:
-        """Return ``finish(scores)``, which may be applied block by block, or ``(scores,)``."""
+    def _score(self, X: Any, postprocess: Postprocess) -> tuple[Array, ...]:
+        """Return `postprocess` of the scores, which may be applied block by block."""
 
     @abstractmethod
     def _fitted_state(self) -> dict[str, Any]:
@@ -75,15 +74,16 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
         classes = 2 if y is None else _count_classes(y)
         before = dict(vars(self))
         try:
-            with holder(X).active():
+            with backend_for(X).active():
                 scores = self._fit_scores(X)
-                self._adopt_scores(holder(scores).keep(scores))
+                # Several statistics read them, and Dask would compute them for each.
+                self._adopt_scores(scores.persist() if is_dask(scores) else scores)
                 threshold, labels = fit_threshold(self._training, self.contamination)
         except BaseException:
             self.__dict__ = before  # not a new model with the old threshold
             raise
         self._classes = classes
-        if holder(labels).is_lazy:  # what was kept would be lost with its cluster
+        if backend_for(labels).is_lazy:  # what was kept would be lost with its cluster
             self.decision_scores_ = self._training.scores = scores
             labels = threshold.labels(scores)
         self._adopt_threshold(threshold, labels)
@@ -93,7 +93,7 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
         """Move `threshold_` and `labels_` to a new contamination, without a refit."""
         self._check_fitted()
         check_contamination(contamination)
-        with holder(self.decision_scores_).active():
+        with backend_for(self.decision_scores_).active():
             self._adopt_threshold(*fit_threshold(self._training, contamination))
         self.contamination = contamination
         return self
@@ -117,24 +117,24 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
     @threshold_.setter
     def threshold_(self, value: float) -> None:
         threshold = Threshold(self._training, float(value), self._threshold.share)
-        with holder(self.decision_scores_).active():
+        with backend_for(self.decision_scores_).active():
             self._adopt_threshold(threshold, threshold.labels(self.decision_scores_))
 
     def decision_function(self, X: Any) -> Array:
         """Return one score for each row, taken as new data."""
         self._check_fitted()
-        return self._score(X, None)[0]
+        return self._score(X, scores_alone)[0]
 
     def predict(self, X: Any, return_confidence: bool = False) -> Any:
         """Return 1 for each outlier and 0 for each inlier, or ``(labels, confidence)``."""
 
-        def finish(scores: Array) -> tuple[Array, ...]:
+        def postprocess(scores: Array) -> tuple[Array, ...]:
             labels = self._threshold.labels(scores)
             if return_confidence:
                 return labels, self._threshold.confidence(scores, labels)
             return (labels,)
 
-        return self._decide(X, finish)
+        return self._decide(X, postprocess)
 
     def predict_proba(self, X: Any, method: str = "linear", return_confidence: bool = False) -> Any:
         """Return the columns ``[1 - p, p]``, or those and the confidence.
@@ -145,14 +145,14 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
         if method not in ("linear", "unify"):
             raise ValueError(f"method must be 'linear' or 'unify', got {method!r}.")
 
-        def finish(scores: Array) -> tuple[Array, ...]:
-            backend, p = holder(scores), getattr(self._training, method)(scores)
+        def postprocess(scores: Array) -> tuple[Array, ...]:
+            backend, p = backend_for(scores), getattr(self._training, method)(scores)
             columns = backend.side_by_side([1 - p, p, *(p * 0 for _ in range(2, self._classes))])
             if return_confidence:
                 return columns, self._threshold.confidence(scores, self._threshold.labels(scores))
             return (columns,)
 
-        return self._decide(X, finish)
+        return self._decide(X, postprocess)
 
     def predict_confidence(self, X: Any) -> Array:
         """Return the chance that each label would stand if the training set were redrawn."""
@@ -227,7 +227,7 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
         if scoring not in ("roc_auc_score", "prc_n_score"):
             raise ValueError(f"scoring must be 'roc_auc_score' or 'prc_n_score', got {scoring!r}.")
         scores = self.fit(X).decision_scores_
-        scores, y = holder(scores).to_host(scores), holder(y).to_host(y)
+        scores, y = to_host(scores), to_host(y)
         if scoring == "roc_auc_score":
             result = roc_auc_score(y, scores)
         else:
@@ -235,12 +235,12 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
         print(f"{scoring}: {result}")
         return float(result)
 
-    def _decide(self, X: Any, finish: Callable[[Array], tuple[Array, ...]]) -> Any:
+    def _decide(self, X: Any, postprocess: Postprocess) -> Any:
         if self._fitted_threshold().is_blockwise:
-            results = self._score(X, finish)
+            results = self._score(X, postprocess)
         else:
-            with holder(X).active():
-                results = finish(self._score(X, None)[0])
+            with backend_for(X).active():
+                results = postprocess(self._score(X, scores_alone)[0])
         return results if len(results) > 1 else results[0]
 
     def _fitted_threshold(self) -> Threshold:
@@ -304,7 +304,7 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
         state = {**super().__getstate__(), "_traced_by": None}
         if self.__sklearn_is_fitted__():
             del state["decision_scores_"]  # _training has them
-            state["labels_"] = holder(self.labels_).to_host(self.labels_)
+            state["labels_"] = to_host(self.labels_)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -324,7 +324,7 @@ def record_columns(estimator: Any, count: int, names: list[Any] | None) -> None:
 def _count_classes(y: Any) -> int:
     from sklearn.utils.multiclass import check_classification_targets
 
-    y = holder(y).to_host(y)
+    y = to_host(y)
     check_classification_targets(y)
     warnings.warn("y should not be presented in unsupervised learning.", stacklevel=3)
     return len(np.unique(y))

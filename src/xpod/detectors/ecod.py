@@ -5,9 +5,10 @@ from typing import Any
 
 from xpod._typing import Seed
 from xpod.algorithms import ecod
-from xpod.algorithms.model import KnownScores, Model, Run
-from xpod.backends.rows import Rows
+from xpod.data.rows import Rows
 from xpod.detectors.base import TableDetector
+from xpod.engine.executor import Executor
+from xpod.engine.model import Fit, Model
 
 
 @dataclass(eq=False, repr=False)
@@ -50,10 +51,8 @@ class ECODDetector(TableDetector):
 
     _records = (ecod.ECODModel,)
 
-    def _fit_model(self, rows: Rows, run: Run) -> tuple[Model, KnownScores]:
-        return ecod.fit(
-            rows, run, seed=self.random_state, max_samples=self.max_samples, n_jobs=self.n_jobs
-        )
+    def _fit_model(self, rows: Rows, executor: Executor) -> Fit[Any]:
+        return ecod.fit(rows, executor, seed=self.random_state, max_samples=self.max_samples)
 
     def _contributions(self) -> Model:
         return ecod.Terms(self.model_.scaling, self.model_)

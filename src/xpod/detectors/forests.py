@@ -1,13 +1,15 @@
 """What the two forest estimators share."""
 
 from abc import abstractmethod
+from typing import Any
 
 from xpod._typing import Seed
 from xpod.algorithms import forest
-from xpod.algorithms.model import Model, Run
 from xpod.algorithms.tree_view import Tree
-from xpod.backends.rows import Rows
+from xpod.data.rows import Rows
 from xpod.detectors.base import TableDetector
+from xpod.engine.executor import Executor
+from xpod.engine.model import Fit
 
 
 class ForestDetector(TableDetector):
@@ -22,18 +24,17 @@ class ForestDetector(TableDetector):
     def _cuts(self) -> tuple[int | None, bool]:
         """Return the extension level, and whether columns are standardised."""
 
-    def _fit_model(self, rows: Rows, run: Run) -> tuple[Model, None]:
+    def _fit_model(self, rows: Rows, executor: Executor) -> Fit[Any]:
         extension_level, standardize = self._cuts()
-        model = forest.fit(
+        return forest.fit(
             rows,
+            executor,
             seed=self.random_state,
             n_estimators=self.n_estimators,
             max_samples=self.max_samples,
             extension_level=extension_level,
             standardize=standardize,
-            n_jobs=self.n_jobs,
         )
-        return model, None
 
     @property
     def estimators_(self) -> list[Tree]:

@@ -5,9 +5,10 @@ from typing import Any
 
 from xpod._typing import Seed
 from xpod.algorithms import knn
-from xpod.algorithms.model import KnownScores, Model, Run
-from xpod.backends.rows import Rows
+from xpod.data.rows import Rows
 from xpod.detectors.base import TableDetector
+from xpod.engine.executor import Executor
+from xpod.engine.model import Fit
 
 
 @dataclass(eq=False, repr=False)
@@ -57,10 +58,10 @@ class KNNDetector(TableDetector):
 
     _records = (knn.KNNModel,)
 
-    def _fit_model(self, rows: Rows, run: Run) -> tuple[Model, KnownScores]:
+    def _fit_model(self, rows: Rows, executor: Executor) -> Fit[Any]:
         return knn.fit(
             rows,
-            run,
+            executor,
             seed=self.random_state,
             n_neighbors=self.n_neighbors,
             method=self.method,

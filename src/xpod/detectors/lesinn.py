@@ -5,9 +5,10 @@ from typing import Any
 
 from xpod._typing import HostArray, Seed
 from xpod.algorithms import lesinn
-from xpod.algorithms.model import LeftOut, Model, Run
-from xpod.backends.rows import Rows
+from xpod.data.rows import Rows
 from xpod.detectors.base import TableDetector
+from xpod.engine.executor import Executor
+from xpod.engine.model import Fit
 
 
 @dataclass(eq=False, repr=False)
@@ -54,15 +55,15 @@ class LeSiNNDetector(TableDetector):
 
     _records = (lesinn.LeSiNNModel,)
 
-    def _fit_model(self, rows: Rows, run: Run) -> tuple[Model, LeftOut]:
-        model, sampled = lesinn.fit(
+    def _fit_model(self, rows: Rows, executor: Executor) -> Fit[Any]:
+        return lesinn.fit(
             rows,
+            executor,
             seed=self.random_state,
             n_estimators=self.n_estimators,
             max_samples=self.max_samples,
             standardize=self.standardize,
         )
-        return model, lesinn.leave_out(model, sampled, self.n_jobs)
 
     @property
     def subsamples_(self) -> HostArray:

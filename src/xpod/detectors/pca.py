@@ -4,10 +4,11 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from xpod._typing import Seed
-from xpod.algorithms import pca
-from xpod.algorithms.model import Model, Run
-from xpod.backends.rows import Rows
+from xpod.algorithms import mahalanobis, pca
+from xpod.data.rows import Rows
 from xpod.detectors.base import TableDetector
+from xpod.engine.executor import Executor
+from xpod.engine.model import Fit
 
 
 @dataclass(eq=False, repr=False)
@@ -19,8 +20,10 @@ class PCADetector(TableDetector):
     distance from the mean, and barely sees a broken correlation. The Mahalanobis distance
     does see one. Both assume one cluster, and cost ``n_features ** 2`` steps a row.
 
-    In rank-deficient data, PyOD's form leaves out the components without variance, and
-    the Mahalanobis distance gives them 1e-10 of the largest variance.
+    Rows with a wild value, such as -9999, do not count towards the components. In
+    rank-deficient data, PyOD's form leaves out the components without variance. The
+    Mahalanobis distance adds a ridge: ``1e-4 + (n_features / n_rows) ** 2 / 10`` of each
+    column's variance, up to about all of it.
 
     Parameters
     ----------
@@ -64,15 +67,15 @@ class PCADetector(TableDetector):
     n_jobs: int | None = None
     verbose: bool = False
 
-    _records = (pca.PCAModel, pca.MahalanobisModel)
+    _records = (pca.PCAModel, mahalanobis.MahalanobisModel)
 
-    def _fit_model(self, rows: Rows, run: Run) -> tuple[Model, None]:
-        model = pca.fit(
+    def _fit_model(self, rows: Rows, executor: Executor) -> Fit[Any]:
+        return pca.fit(
             rows,
+            executor,
             n_components=self.n_components,
             n_selected_components=self.n_selected_components,
             method=self.method,
             weighted=self.weighted,
             standardize=self.standardize,
         )
-        return model, None

@@ -5,9 +5,10 @@ from typing import Any
 
 from xpod._typing import Seed
 from xpod.algorithms import rshash
-from xpod.algorithms.model import LeftOut, Model, Run
-from xpod.backends.rows import Rows
+from xpod.data.rows import Rows
 from xpod.detectors.base import TableDetector
+from xpod.engine.executor import Executor
+from xpod.engine.model import Fit
 
 
 @dataclass(eq=False, repr=False)
@@ -56,12 +57,11 @@ class RSHashDetector(TableDetector):
 
     _records = (rshash.RSHashModel,)
 
-    def _fit_model(self, rows: Rows, run: Run) -> tuple[Model, LeftOut]:
-        model, sampled = rshash.fit(
+    def _fit_model(self, rows: Rows, executor: Executor) -> Fit[Any]:
+        return rshash.fit(
             rows,
+            executor,
             seed=self.random_state,
             n_estimators=self.n_estimators,
             max_samples=self.max_samples,
-            n_jobs=self.n_jobs,
         )
-        return model, rshash.leave_out(model, sampled, rows.shape[0])

@@ -3,7 +3,7 @@
 import array_api_extra as xpx
 
 from xpod._typing import Array
-from xpod.backends import holder
+from xpod.backends import backend_for
 from xpod.kernels.fusion import primitive
 from xpod.kernels.indexing import positions, take, take_own
 
@@ -14,7 +14,7 @@ def bounding_boxes(values: Array, node: Array, n_nodes: int) -> tuple[Array, Arr
 
     `values` is (trees, rows, k) and `node` (trees, rows). An empty box is all zeros.
     """
-    xp = holder(values).xp
+    xp = backend_for(values).xp
     order = xp.argsort(node, axis=1, stable=False)
     node = take_own(node, order)
     low = high = take_own(values, order)
@@ -44,7 +44,7 @@ def varying_column(
 
     Return the columns, 0 where none varies, and each member row's value in its node's column.
     """
-    xp, z = holder(table).xp, take(table, members)
+    xp, z = backend_for(table).xp, take(table, members)
     _, low, high = bounding_boxes(z, node, choices.shape[1])
     varying = xp.cumulative_sum(xp.astype(high > low, xp.int32), axis=2, dtype=xp.int32)
     n_varying = varying[..., -1:]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from xpod._typing import Array
-from xpod.backends import holder
-from xpod.backends.base import Cost
+from xpod.backends import backend_for
+from xpod.kernels.ensembles import Cost, sum_members
 from xpod.kernels.fusion import primitive
 from xpod.kernels.indexing import take, take_own
 from xpod.kernels.scaling import Scaling, rescale_rows
@@ -60,7 +60,7 @@ def cell_keys(values: Array, slopes: Array, intercepts: Array, radices: Array) -
 
     A word is -1 for a row that lies outside the grid along one of its axes.
     """
-    xp = holder(values).xp
+    xp = backend_for(values).xp
     position = values * slopes[..., None] + intercepts[..., None]
     within = (position >= 0) & (position < xp.astype(radices, position.dtype)[..., None])
     digits = xp.astype(xp.where(within, position, 0.0), xp.int32)
@@ -73,7 +73,7 @@ def cell_keys(values: Array, slopes: Array, intercepts: Array, radices: Array) -
 
 def count_keys_below(sorted_keys: Array, keys: Array) -> Array:
     """Return how many of a grid's `sorted_keys` come before each of its `keys`: (grids, rows)."""
-    xp = holder(keys).xp
+    xp = backend_for(keys).xp
     entries = sorted_keys.shape[2]
     count = xp.zeros_like(keys[:, 0, :])
     for bit in reversed(range(entries.bit_length())):
@@ -87,7 +87,7 @@ def count_keys_below(sorted_keys: Array, keys: Array) -> Array:
 
 
 def _search(sorted_keys: Array, values: Array, keys: Array) -> Array:
-    xp = holder(keys).xp
+    xp = backend_for(keys).xp
     entry = xp.minimum(count_keys_below(sorted_keys, keys), sorted_keys.shape[2] - 1)
     found = take_own(values, entry)
     for word in range(keys.shape[1]):
@@ -98,7 +98,7 @@ def _search(sorted_keys: Array, values: Array, keys: Array) -> Array:
 @primitive
 def look_up(X: Array, scaling: Scaling, grids: Grids) -> Array:
     """Return, for each row, the sum over the grids of its cell's value; an empty cell has 0."""
-    backend = holder(X)
+    backend = backend_for(X)
     xp = backend.xp
     z, zeros = rescale_rows(X, scaling)
     by_column = xp.reshape(xp.reshape(z.T, (-1,)), z.T.shape)  # in memory too
@@ -112,7 +112,7 @@ def look_up(X: Array, scaling: Scaling, grids: Grids) -> Array:
         key = keys[:, 0, :]
         return take(grids.table, xp.where(key < 0, 0, key + group.table_starts[:, None]))
 
-    return backend.sum_members(cell_values, zeros, grids._replace(table=None), grids.cost)
+    return sum_members(cell_values, zeros, grids._replace(table=None), grids.cost)
 
 
 @primitive

@@ -1,7 +1,7 @@
 """Count the rows of samples in the cells of their grids. `sampled` (grids, entries) indexes X."""
 
 from xpod._typing import Array
-from xpod.backends import holder
+from xpod.backends import backend_for
 from xpod.kernels.cells import cell_keys
 from xpod.kernels.fusion import primitive
 from xpod.kernels.indexing import positions, take, take_own
@@ -11,7 +11,7 @@ from xpod.kernels.scaling import Scaling, rescale
 @primitive
 def sample_ranges(X: Array, sampled: Array) -> tuple[Array, Array]:
     """Return the lowest and the highest value (grids, columns) of each sample."""
-    xp, samples = holder(X).xp, take(X, sampled)
+    xp, samples = backend_for(X).xp, take(X, sampled)
     return xp.min(samples, axis=1), xp.max(samples, axis=1)
 
 
@@ -23,26 +23,26 @@ def count_cells(
 
     `grids` holds the columns, slopes, intercepts and radices of `kernels.cells.Grids`.
     """
-    xp, columns = holder(X).xp, grids[0][..., None]
+    xp, columns = backend_for(X).xp, grids[0][..., None]
     values = take(xp.reshape(X, (-1,)), sampled[:, None, None, :] * X.shape[1] + columns)
     values = rescale(values, Scaling(*(take(field, columns) for field in scaling)))
-    keys, order = _sort_keys(cell_keys(values, *grids[1:]))
+    keys, order = sort_keys(cell_keys(values, *grids[1:]))
     return keys, _run_lengths(keys), order
 
 
 @primitive
 def fill_table(places: Array, values: Array, used: int, length: int) -> Array:
     """Return zeros, with `values` at the ascending `places`, which are all below `used`."""
-    backend = holder(places)
+    backend = backend_for(places)
     xp, cells = backend.xp, positions(used, places)
     entry = xp.minimum(xp.searchsorted(places, cells), places.shape[0] - 1)
     table = xp.where(take(places, entry) == cells, take(values, entry), 0.0)
     return xp.concat([table, xp.zeros(length - used, dtype=table.dtype, device=backend.device)])
 
 
-def _sort_keys(keys: Array) -> tuple[Array, Array]:
+def sort_keys(keys: Array) -> tuple[Array, Array]:
     """Return the keys (grids, words, rows) sorted word by word, and the order that sorts them."""
-    xp = holder(keys).xp
+    xp = backend_for(keys).xp
     words = xp.unstack(keys, axis=1)
     order = xp.argsort(words[-1], axis=1, stable=False)
     for word in reversed(words[:-1]):
@@ -52,7 +52,7 @@ def _sort_keys(keys: Array) -> tuple[Array, Array]:
 
 def _run_lengths(keys: Array) -> Array:
     """Return, for each of the sorted keys, how many are equal to it."""
-    xp = holder(keys).xp
+    xp = backend_for(keys).xp
     count, _, size = keys.shape
     changes = xp.any(keys[..., 1:] != keys[..., :-1], axis=1)
     is_first = xp.concat([xp.ones_like(keys[:, 0, :1]), xp.astype(changes, xp.int32)], axis=1)

@@ -7,7 +7,7 @@ stored point and far from the origin, and on a GPU its matrix product may round 
 import math
 
 from xpod._typing import Array
-from xpod.backends import holder
+from xpod.backends import backend_for
 from xpod.kernels.scaling import Scaling, rescale_rows
 
 _COLUMNS_AT_ONCE = 16  # XLA fuses this many, and falls off a cliff at 64
@@ -24,7 +24,7 @@ def shrunk_columns(X: Array, scaling: Scaling) -> tuple[Array, Array, Array]:
     Seen from a row too large to square, every stored point is at the origin, so its
     distances shrink with it.
     """
-    xp = holder(X).xp
+    xp = backend_for(X).xp
     z, zeros = rescale_rows(X, scaling)
     reach = xp.max(xp.abs(z), axis=1)
     shrink = xp.maximum(reach * (1 / square_limit(xp.finfo(z.dtype).max)), 1.0)
@@ -34,7 +34,7 @@ def shrunk_columns(X: Array, scaling: Scaling) -> tuple[Array, Array, Array]:
 
 def squared_distances(points: Array, by_column: Array) -> Array:
     """Return (..., rows) for `points` (..., columns), adding one column at a time."""
-    backend = holder(by_column)
+    backend = backend_for(by_column)
     xp = backend.xp
 
     def add(total: Array, stored: Array, given: Array) -> Array:
@@ -51,13 +51,13 @@ def squared_distances(points: Array, by_column: Array) -> Array:
 
 def finite(values: Array) -> Array:
     """Return values that may have overflowed, held to the largest float. NaN stays."""
-    xp = holder(values).xp
+    xp = backend_for(values).xp
     largest = float(xp.finfo(values.dtype).max)
     return xp.where(values > largest, largest, values)  # XLA's minimum may drop a NaN
 
 
 def root(squares: Array) -> Array:
     """Return a square root that is finite, with a gradient of 0 at 0."""
-    xp = holder(squares).xp
+    xp = backend_for(squares).xp
     positive = squares > 0
     return xp.where(positive, xp.sqrt(finite(xp.where(positive, squares, 1.0))), 0.0)

@@ -7,7 +7,7 @@ from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
 from xpod._typing import Array
-from xpod.backends import holder
+from xpod.backends import backend_for
 from xpod.backends.threads import ForkSafeLock
 
 Parameters = ParamSpec("Parameters")
@@ -31,7 +31,7 @@ def primitive(portable: Callable[Parameters, Result]) -> Callable[Parameters, Re
 
     @wraps(portable)
     def dispatch(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-        backend = holder(args[0])
+        backend = backend_for(args[0])
         return (fused(backend.kernels) if backend.is_fused else portable)(*args, **kwargs)
 
     return dispatch

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from xpod._typing import Array
-from xpod.backends import holder
-from xpod.backends.base import Cost
+from xpod.backends import backend_for
 from xpod.kernels.distances import root, shrunk_columns
+from xpod.kernels.ensembles import Cost
 from xpod.kernels.fusion import primitive
 from xpod.kernels.scaling import Scaling
 from xpod.savable import check_floats, saved_as
@@ -29,7 +29,7 @@ class Axes(NamedTuple):
 @primitive
 def projected_length(X: Array, scaling: Scaling, axes: Axes) -> Array:
     """Return, for each row, the Euclidean length of its projections."""
-    backend = holder(X)
+    backend = backend_for(X)
     by_column, zeros, shrink = shrunk_columns(X, scaling)
     projections = backend.matmul(by_column.T, axes.directions.T)
     return root(backend.xp.sum(projections * projections, axis=1)) * shrink + zeros

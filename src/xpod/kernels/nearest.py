@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from xpod._typing import Array
-from xpod.backends import holder
-from xpod.backends.base import Cost
+from xpod.backends import backend_for
 from xpod.kernels.distances import root, shrunk_columns, squared_distances
+from xpod.kernels.ensembles import Cost, sum_members
 from xpod.kernels.fusion import primitive
 from xpod.kernels.scaling import Scaling
 from xpod.savable import check_floats, saved_as
@@ -31,10 +31,10 @@ class PointSets(NamedTuple):
 @primitive
 def sum_nearest(X: Array, scaling: Scaling, sets: PointSets) -> Array:
     """Return, for each row, the weighted sum over the sets of the distance to the nearest point."""
-    backend = holder(X)
+    backend = backend_for(X)
     by_column, zeros, shrink = shrunk_columns(X, scaling)
 
     def nearest(weights: Array, points: Array) -> Array:
         return weights[:, None] * root(backend.lowest(squared_distances(points, by_column), axis=1))
 
-    return backend.sum_members(nearest, zeros, sets, sets.cost) * shrink
+    return sum_members(nearest, zeros, sets, sets.cost) * shrink

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from xpod._typing import Array
-from xpod.backends import holder
-from xpod.backends.base import Cost
+from xpod.backends import backend_for
 from xpod.kernels.distances import finite, root, shrunk_columns, squared_distances
+from xpod.kernels.ensembles import Cost
 from xpod.kernels.fusion import primitive
 from xpod.kernels.indexing import positions, take_own
 from xpod.kernels.scaling import Scaling
@@ -35,7 +35,7 @@ def neighbours(X: Array, scaling: Scaling, reference: Reference, k: int) -> tupl
 
     The nearest comes first, and of equally near points the earlier.
     """
-    backend = holder(X)
+    backend = backend_for(X)
     xp = backend.xp
     by_column, zeros, shrink = shrunk_columns(X, scaling)
     none_yet = xp.broadcast_to(xp.zeros_like(zeros)[:, None], (zeros.shape[0], k))

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from xpod._typing import Array
-from xpod.backends import holder
-from xpod.backends.base import Cost
+from xpod.backends import backend_for
+from xpod.kernels.ensembles import Cost
 from xpod.kernels.fusion import primitive
 from xpod.kernels.indexing import take_own
 from xpod.kernels.scaling import Scaling, rescale_rows
@@ -32,7 +32,7 @@ def count_tails(X: Array, scaling: Scaling, columns: SortedColumns) -> tuple[Arr
 
     The counts are floats, and NaN for a row that is not finite.
     """
-    backend = holder(X)
+    backend = backend_for(X)
     xp = backend.xp
     z, zeros = rescale_rows(X, scaling)
     z, entries = z.T, columns.values.shape[1]

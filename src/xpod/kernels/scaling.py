@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from xpod._typing import Array
-from xpod.backends import holder
+from xpod.backends import backend_for
 from xpod.savable import check_floats, saved_as
 
 
@@ -28,6 +30,12 @@ class Scaling(NamedTuple):
         check_floats("residual", self.residual, n_features)
 
 
+def no_scaling(n_features: int) -> Scaling:
+    """Return the units that leave rows as they are."""
+    zeros = np.zeros(n_features)
+    return Scaling(zeros, zeros, zeros + 1)
+
+
 def value_limit(largest_float: float) -> float:
     """Return the size at which scaled values are clipped, so that dot products stay finite."""
     return float(largest_float) * 2.0**-24
@@ -35,7 +43,7 @@ def value_limit(largest_float: float) -> float:
 
 def centred(X: Array, scaling: Scaling) -> Array:
     """Return X less the centre, in the model's float type."""
-    xp = holder(X).xp
+    xp = backend_for(X).xp
     dtype = scaling.factor.dtype
     if dtype == xp.float32 and X.dtype in (xp.int32, xp.uint32):
         low_bits = X & 255  # float32 holds the other 24 exactly
@@ -48,7 +56,7 @@ def centred(X: Array, scaling: Scaling) -> Array:
 
 def rescale(X: Array, scaling: Scaling) -> Array:
     """Return X in the model's units and float type."""
-    xp = holder(X).xp
+    xp = backend_for(X).xp
     limit = value_limit(xp.finfo(scaling.factor.dtype).max)
     z = centred(X, scaling)
     z *= scaling.factor
@@ -60,7 +68,7 @@ def rescale_rows(X: Array, scaling: Scaling) -> tuple[Array, Array]:
 
     That is 0, or NaN for a row that is not finite; such a row is replaced by zeros.
     """
-    xp = holder(X).xp
+    xp = backend_for(X).xp
     z = rescale(X, scaling)
     # A NaN in the scaling spoils every row in the same way.
     finite = xp.broadcast_to(xp.all(xp.isfinite(scaling.factor)), X.shape[:1])

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from xpod._typing import Array
-from xpod.backends import holder
-from xpod.backends.base import Cost
+from xpod.backends import backend_for
+from xpod.kernels.ensembles import Cost, sum_members
 from xpod.kernels.fusion import primitive
 from xpod.kernels.indexing import positions, take
 from xpod.kernels.scaling import Scaling, rescale_rows
@@ -50,7 +50,7 @@ class Trees(NamedTuple):
 @primitive
 def descend(X: Array, scaling: Scaling, trees: Trees) -> Array:
     """Return, for each row, the sum over the trees of the value of the leaf it reaches."""
-    backend = holder(X)
+    backend = backend_for(X)
     xp = backend.xp
     z, zeros = rescale_rows(X, scaling)
 
@@ -66,12 +66,12 @@ def descend(X: Array, scaling: Scaling, trees: Trees) -> Array:
         roots = xp.ones_like(zeros, dtype=starts.dtype)[:, None] + starts
         return take(flat.leaves, backend.repeat(child, roots, trees.depth) - nodes).T
 
-    return backend.sum_members(leaf_values, zeros, trees, trees.cost)
+    return sum_members(leaf_values, zeros, trees, trees.cost)
 
 
 def _project(z: Array, flat: Trees, node: Array) -> Array:
     """Project each row on the normal of its node in each tree: (rows, trees)."""
-    backend = holder(z)
+    backend = backend_for(z)
     xp = backend.xp
     if flat.columns is None:
         return backend.dot(take(flat.normals, node), z[:, None, :])

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from xpod._typing import HostArray
-from xpod.backends import holder
+from xpod.backends import to_host
 from xpod.report import style
 from xpod.report.style import FLAGGED, INK, RANKS_SHOWN, USUAL
 from xpod.timeseries import SeriesDetector
@@ -62,7 +62,7 @@ def plot_series(
     x, x_label = _positions(series, order)
     names = series.channel_names or [f"x{j}" for j in range(series.values.shape[1])]
     lines = [*zip(names[:CHANNELS_DRAWN], series.values.T, strict=False)]
-    lines.append(("score", holder(scores).to_host(scores)[order]))
+    lines.append(("score", to_host(scores)[order]))
     figure = style.new_figure(10, 4) if figure is None else figure
     figure.set_figheight(0.9 + 1.5 * len(lines))
     axes = figure.subplots(len(lines), sharex=True)

@@ -11,7 +11,7 @@ from xpod._typing import HostArray
 from xpod.auto import AnomalyDetector
 from xpod.auto.fitting import highest
 from xpod.auto.tables import Matrix, Table, as_table
-from xpod.backends import holder
+from xpod.backends import backend_for, to_host
 from xpod.report import style
 from xpod.report.style import FLAGGED, INK, RANKS_SHOWN, USUAL
 
@@ -24,7 +24,7 @@ def training_results(detector: AnomalyDetector) -> tuple[HostArray, HostArray]:
     """Return the training scores, and which rows are flagged."""
     check_is_fitted(detector)
     result = detector.result_
-    to_host = holder(result.scores).to_host
+    to_host = backend_for(result.scores).to_host
     return to_host(result.scores), to_host(result.labels) == 1
 
 
@@ -120,7 +120,7 @@ def plot_map(detector: AnomalyDetector, X: Any, *, ax: Axes | None = None) -> Ax
     usual = np.random.default_rng(0).choice(usual, min(len(usual), _USUAL_DRAWN), replace=False)
     rows = rows_at(table, np.concat([usual, flagged]))
     places = detector.to_pipeline(compute_embedding=True).embed(rows)
-    low, high = np.split(holder(places).to_host(places), [len(usual)])
+    low, high = np.split(to_host(places), [len(usual)])
     ax = style.styled(ax, "first principal axis", "second principal axis")
     # Far rows are drawn in, or they would squeeze all others into a corner.
     for set_scale, spread in zip((ax.set_xscale, ax.set_yscale), low.std(axis=0), strict=True):

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from xpod._typing import HostArray
-from xpod.backends import backend_of
+from xpod.backends import is_array, to_host
 from xpod.savable import CLASSES, NAMES, require
 
 # Importing these registers every class. The likeliest comes first.
@@ -64,9 +64,9 @@ def _encode(value: Any, arrays: dict[str, HostArray]) -> Any:
         return {"generator": inner(value.bit_generator.state)}
     if isinstance(value, np.random.RandomState):
         return {"random_state": inner(value.get_state(legacy=False))}
-    if (backend := backend_of(value)) is None:
+    if not is_array(value):
         raise TypeError(f"A {type(value).__name__} cannot be saved in a model file.")
-    array = backend.to_host(value)
+    array = to_host(value)
     if array.dtype.kind in "OU":
         return {"objects": [inner(array.ravel().tolist()), list(array.shape)]}
     if array.dtype.kind in "mM":

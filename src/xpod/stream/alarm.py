@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpod._typing import Array
-from xpod.backends import holder
+from xpod.backends import backend_for, to_host
 from xpod.savable import saved_as
 from xpod.stream.base import StreamModel
 from xpod.stream.events import Event, number
@@ -92,7 +92,7 @@ class Alarm(StreamModel):
         """Return `score_one` for each row, in the library and on the device of the batch."""
         scores, counts = self.model.score_many(X), self._has_scores
         levels = [self._level(score) if counts else 0.0 for score in _as_floats(scores)]
-        return holder(scores).from_host(np.array(levels))
+        return backend_for(scores).from_host(np.array(levels))
 
     def _level(self, score: float) -> float:
         if score == self.threshold.threshold and self.threshold._is_common(score):
@@ -101,4 +101,4 @@ class Alarm(StreamModel):
 
 
 def _as_floats(scores: Array) -> list[float]:
-    return [number(_SCORE, score) for score in holder(scores).to_host(scores).tolist()]
+    return [number(_SCORE, score) for score in to_host(scores).tolist()]

@@ -9,8 +9,8 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from xpod.backends.inputs import as_rows
-from xpod.backends.rows import Rows
+from xpod.data.inputs import as_rows
+from xpod.data.rows import Rows
 
 Event: TypeAlias = Mapping[Any, Any]
 
@@ -133,7 +133,7 @@ class Layout:
 
 def check_finite(rows: Rows) -> None:
     """Refuse a batch with a NaN or an infinity, without moving it from its device."""
-    rows.count()
+    rows.count_rows()
     if rows.shape[0]:
         try:
             rows.column_range()

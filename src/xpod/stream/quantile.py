@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from xpod.algorithms.model import check_count
+from xpod.engine.checks import check_count
 from xpod.savable import check_floats, require, saved_as
 from xpod.stream.base import StreamModel
 from xpod.stream.events import Event, EventError, check_event, number

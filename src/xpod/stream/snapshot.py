@@ -9,10 +9,10 @@ import numpy as np
 
 from xpod._typing import HostArray
 from xpod.algorithms.rshash import RSHashModel
-from xpod.backends import holder
-from xpod.backends.inputs import as_rows
+from xpod.backends import to_host
+from xpod.data.inputs import as_rows
 from xpod.detectors.contract import Detector
-from xpod.detectors.thresholds import scores_only
+from xpod.engine.thresholds import scores_only
 from xpod.stream.constants import Constants
 from xpod.stream.events import EventError
 from xpod.stream.ranks import Ranks
@@ -29,7 +29,7 @@ class Snapshot:
             )
         self.detector, self.constants = detector, constants
         training = detector.decision_scores_
-        self._ranks = Ranks(holder(training).to_host(training))
+        self._ranks = Ranks(to_host(training))
         self._score_row = _row_scorer(detector)
         self._adjust = None if constants is None else constants.row_adjuster()
 
@@ -49,7 +49,7 @@ class Snapshot:
         if not isinstance(self.detector, Detector):  # it knows NumPy alone
             X = np.array(_on_host(X), np.float64)
         scores = self.detector.decision_function(X)
-        ranks = self._ranks.of_many(_finite(holder(scores).to_host(scores)))
+        ranks = self._ranks.of_many(_finite(to_host(scores)))
         return ranks if self.constants is None else self.constants.adjust(ranks, _on_host(X))
 
 
@@ -62,7 +62,7 @@ def _finite(scores: Any) -> Any:
 
 def _on_host(X: Any) -> HostArray:
     rows = as_rows(X)
-    rows.count()
+    rows.count_rows()
     return rows.take(np.arange(rows.shape[0]))  # type: ignore[no-any-return]
 
 

@@ -11,10 +11,10 @@ import numpy as np
 from sklearn.base import clone
 
 from xpod._typing import Array, HostArray
-from xpod.algorithms.model import check_count
-from xpod.backends.inputs import as_rows
-from xpod.backends.rows import Rows
+from xpod.data.inputs import as_rows
+from xpod.data.rows import Rows
 from xpod.detectors.contract import Detector
+from xpod.engine.checks import check_count
 from xpod.savable import check_floats, require, saved_as
 from xpod.stream.base import StreamModel
 from xpod.stream.constants import Constants

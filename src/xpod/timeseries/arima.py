@@ -4,11 +4,11 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from xpod._typing import HostArray
-from xpod.algorithms import arima
-from xpod.algorithms.forecasts import Forecaster
-from xpod.algorithms.model import check_count
-from xpod.algorithms.units import bounded
-from xpod.algorithms.windows import check_length
+from xpod.algorithms.series import arima
+from xpod.algorithms.series.forecasts import Forecaster
+from xpod.algorithms.series.units import bounded
+from xpod.algorithms.series.windows import check_length
+from xpod.engine.checks import check_count
 from xpod.savable import saved_as
 from xpod.timeseries.extra import need
 from xpod.timeseries.forecasting import ForecastDetector

@@ -4,14 +4,14 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 from xpod._typing import Array, HostArray, Seed
-from xpod.algorithms.forecasts import held_out
-from xpod.algorithms.model import check_count, check_model_size
-from xpod.algorithms.networks import Autoencoder
-from xpod.algorithms.period import choose_window
 from xpod.algorithms.sampling import generator
-from xpod.algorithms.units import Units, fit_units
-from xpod.algorithms.windows import check_length, covering_means, score_windows, windows_of
-from xpod.backends import Backend, holder
+from xpod.algorithms.series.forecasts import held_out
+from xpod.algorithms.series.networks import Autoencoder
+from xpod.algorithms.series.period import choose_window
+from xpod.algorithms.series.units import Units, fit_units
+from xpod.algorithms.series.windows import check_length, covering_means, score_windows, windows_of
+from xpod.backends import Backend, backend_for
+from xpod.engine.checks import check_count, check_model_size
 from xpod.savable import require, saved_as
 from xpod.timeseries.base import SeriesDetector
 from xpod.timeseries.training import check_amount, train
@@ -42,7 +42,7 @@ class ReconstructionModel(NamedTuple):
 
 def _errors(network: Autoencoder, noisy: Array, clean: Array, counts: Array) -> tuple[Array, Array]:
     errors = clean - network.rebuilt(noisy)
-    return holder(errors).xp.reshape(errors, (*counts.shape, -1)), counts[..., None]
+    return backend_for(errors).xp.reshape(errors, (*counts.shape, -1)), counts[..., None]
 
 
 @saved_as("series.autoencoder")

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from xpod._typing import Array, HostArray
-from xpod.algorithms.model import check_count, check_flag
-from xpod.algorithms.scorer import Finish
-from xpod.algorithms.windows import check_length
-from xpod.backends import Backend, choose_backend, holder
+from xpod.algorithms.series.windows import check_length
+from xpod.backends import Backend, choose_backend, to_host
 from xpod.backends.threads import check_n_jobs
 from xpod.detectors.contract import Detector, record_columns
+from xpod.engine.checks import check_count, check_flag
+from xpod.engine.scorer import Postprocess
 from xpod.savable import require
 from xpod.timeseries.intervals import Interval, ranked_intervals
 from xpod.timeseries.series import Series, as_series
@@ -87,7 +87,7 @@ class SeriesDetector(Detector):
             scores, timeline = self._score_series(series), series.timeline
             with series.home.active():
                 labels = self._threshold.labels(scores)
-        scores, labels = (holder(array).to_host(array) for array in (scores, labels))
+        scores, labels = (to_host(array) for array in (scores, labels))
         return ranked_intervals(scores, labels, timeline, max_gap, as_rows)
 
     def _fit_scores(self, X: Any) -> Array:
@@ -104,11 +104,11 @@ class SeriesDetector(Detector):
         self.model_, self._channel_names, self._timeline = model, names, timeline
         record_columns(self, n_channels, names)
 
-    def _score(self, X: Any, finish: Finish | None) -> tuple[Array, ...]:
+    def _score(self, X: Any, postprocess: Postprocess) -> tuple[Array, ...]:
         series = as_series(X, self._channel_names)
         scores = self._score_series(series)
         with series.home.active():
-            return (scores,) if finish is None else finish(scores)
+            return postprocess(scores)
 
     def _score_series(self, series: Series) -> Array:
         n_steps, n_channels = series.values.shape

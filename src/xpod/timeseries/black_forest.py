@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from xpod._typing import HostArray, Seed
-from xpod.algorithms import black_forest
-from xpod.algorithms.forecasts import Forecaster, held_out
-from xpod.algorithms.model import check_count
-from xpod.algorithms.period import choose_window
 from xpod.algorithms.sampling import generator
-from xpod.algorithms.windows import check_length
+from xpod.algorithms.series import black_forest
+from xpod.algorithms.series.forecasts import Forecaster, held_out
+from xpod.algorithms.series.period import choose_window
+from xpod.algorithms.series.windows import check_length
+from xpod.engine.checks import check_count
 from xpod.savable import saved_as
 from xpod.timeseries.forecasting import ForecastDetector
 

@@ -4,8 +4,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from xpod._typing import HostArray, Seed
-from xpod.algorithms import consensus
-from xpod.algorithms.period import given_window
+from xpod.algorithms.series import consensus
+from xpod.algorithms.series.period import given_window
 from xpod.backends import Backend
 from xpod.savable import saved_as
 from xpod.timeseries.base import SeriesDetector

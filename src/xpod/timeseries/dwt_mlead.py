@@ -5,15 +5,14 @@ from numbers import Real
 from typing import Any, NamedTuple, Self
 
 from xpod._typing import HostArray
-from xpod.algorithms import dwt_mlead
-from xpod.algorithms.model import check_count
-from xpod.algorithms.scorer import place
-from xpod.algorithms.units import Units, bounded, fit_units
-from xpod.algorithms.windows import check_length
+from xpod.algorithms.series import dwt_mlead
+from xpod.algorithms.series.units import Units, bounded, fit_units
+from xpod.algorithms.series.windows import check_length
 from xpod.backends import HOST, Backend
 from xpod.backends.base import FLOAT64
-from xpod.backends.compiling import run_whole
-from xpod.detectors.thresholds import scores_only
+from xpod.engine.checks import check_count
+from xpod.engine.placement import to_device
+from xpod.engine.thresholds import scores_only
 from xpod.savable import require, saved_as
 from xpod.timeseries.base import SeriesDetector
 
@@ -112,14 +111,17 @@ class DWTMLEADDetector(SeriesDetector):
         _check_length(values, start_level, 2)
         units = fit_units(values)
         z, settings = units.of(values), {"start_level": start_level, "epsilon": float(epsilon)}
-        scores = run_whole(dwt_mlead.score_own, backend.from_host(z), **settings)
-        levels = run_whole(dwt_mlead.fit, backend.from_host(bounded(z)), **settings)
-        levels = [place(level, HOST, FLOAT64) for level in levels]
+        scores = backend.compile(dwt_mlead.score_own, *settings)(backend.from_host(z), **settings)
+        levels = backend.compile(dwt_mlead.fit, *settings)(
+            backend.from_host(bounded(z)), **settings
+        )
+        levels = [to_device(level, HOST, FLOAT64) for level in levels]
         return WaveletModel(units, start_level, levels), backend.to_host(scores)
 
     def _score_steps(self, values: HostArray, backend: Backend) -> HostArray:
         units, start_level, levels = self.model_
         _check_length(values, start_level, levels[0].window)
         z = backend.from_host(units.of(values))
-        levels = [place(level, backend, backend.float_of(z)) for level in levels]
-        return backend.to_host(run_whole(dwt_mlead.score, z, levels, start_level=start_level))
+        levels = [to_device(level, backend, backend.float_of(z)) for level in levels]
+        score = backend.compile(dwt_mlead.score, "start_level")
+        return backend.to_host(score(z, levels, start_level=start_level))

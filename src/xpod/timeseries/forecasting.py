@@ -3,11 +3,11 @@
 from abc import abstractmethod
 
 from xpod._typing import HostArray
-from xpod.algorithms.forecasts import Forecaster, ResidualModel, fit_residuals
-from xpod.algorithms.model import check_count
-from xpod.algorithms.units import fit_units
-from xpod.algorithms.windows import covering_means, moving_rms
+from xpod.algorithms.series.forecasts import Forecaster, ResidualModel, fit_residuals
+from xpod.algorithms.series.units import fit_units
+from xpod.algorithms.series.windows import covering_means, moving_rms
 from xpod.backends import Backend
+from xpod.engine.checks import check_count
 from xpod.timeseries.base import SeriesDetector
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from xpod.backends.frames import FrameRows
+from xpod.data.frames import FrameRows
 from xpod.timeseries.timeline import Timeline
 
 _NUMERIC_TIME_NAMES = ("time", "timestamp")

@@ -4,12 +4,12 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from xpod._typing import Array, HostArray, Seed
-from xpod.algorithms.forecasts import held_out
-from xpod.algorithms.model import check_count, check_model_size
-from xpod.algorithms.networks import LSTM, LSTMForecaster
-from xpod.algorithms.period import choose_window, given_window
 from xpod.algorithms.sampling import generator
-from xpod.algorithms.windows import check_length
+from xpod.algorithms.series.forecasts import held_out
+from xpod.algorithms.series.networks import LSTM, LSTMForecaster
+from xpod.algorithms.series.period import choose_window, given_window
+from xpod.algorithms.series.windows import check_length
+from xpod.engine.checks import check_count, check_model_size
 from xpod.savable import saved_as
 from xpod.timeseries.forecasting import ForecastDetector
 from xpod.timeseries.training import train

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpod._typing import Array, HostArray
-from xpod.algorithms.scorer import deliver
-from xpod.backends import HOST, Backend, backend_of
-from xpod.backends.inputs import as_rows
+from xpod.backends import HOST, Backend, backend_for, is_array
+from xpod.data.inputs import as_rows
+from xpod.engine.placement import deliver
 from xpod.timeseries.frames import split_times
 from xpod.timeseries.timeline import Timeline
 
@@ -34,13 +34,13 @@ class Series(NamedTuple):
 
 def as_series(X: Any, fitted_names: Sequence[Any] | None = None) -> Series:
     """Read an array of any library, a list, a frame or a labelled series."""
-    timeline, home = None, backend_of(X)
-    if home is None:
+    timeline, home = None, backend_for(X)
+    if not is_array(X):
         X, timeline = split_times(X)
     elif home.is_tracing:
         raise TypeError("A series detector cannot run inside a JAX transformation.")
     elif home.is_lazy:
-        X, home = np.asarray(X), HOST
+        X, home = home.to_host(X), HOST
     elif home is not HOST:
         X = home.to_host(X)
     if not hasattr(X, "columns"):
@@ -56,7 +56,7 @@ def as_series(X: Any, fitted_names: Sequence[Any] | None = None) -> Series:
     if order is not None:
         values = values[order]
     values = values if is_whole else _interpolated(values)
-    return Series(values, rows.column_names, timeline, order, home or HOST)
+    return Series(values, rows.column_names, timeline, order, home)
 
 
 def _as_columns(X: Any) -> Any:

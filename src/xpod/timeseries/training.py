@@ -9,9 +9,9 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from xpod._typing import Array, HostArray
-from xpod.algorithms.model import check_count
-from xpod.algorithms.units import bounded
-from xpod.algorithms.windows import windows_of
+from xpod.algorithms.series.units import bounded
+from xpod.algorithms.series.windows import windows_of
+from xpod.engine.checks import check_count
 from xpod.timeseries.extra import need
 
 Network = TypeVar("Network")

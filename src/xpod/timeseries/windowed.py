@@ -7,15 +7,15 @@ import numpy as np
 from sklearn.base import clone
 
 from xpod._typing import HostArray, Seed
-from xpod.algorithms.model import check_count
-from xpod.algorithms.period import choose_window
-from xpod.algorithms.windows import check_length, covering_means, streaming, windows_of
-from xpod.backends import Backend, holder
-from xpod.backends.rows import Rows
+from xpod.algorithms.series.period import choose_window
+from xpod.algorithms.series.windows import check_length, covering_means, streaming, windows_of
+from xpod.backends import Backend, to_host
 from xpod.config import get_config
+from xpod.data.rows import Rows
 from xpod.detectors.base import TableDetector
 from xpod.detectors.pca import PCADetector
-from xpod.detectors.thresholds import scores_only
+from xpod.engine.checks import check_count
+from xpod.engine.thresholds import scores_only
 from xpod.savable import require, saved_as
 from xpod.timeseries.base import SeriesDetector
 
@@ -61,7 +61,7 @@ class WindowModel(NamedTuple):
 
 
 def _by_step(scores: Any, window: int) -> HostArray:
-    scores = holder(scores).to_host(scores)
+    scores = to_host(scores)
     if not np.isfinite(scores).all():
         raise ValueError("The detector gave a window a score that is not finite.")
     return covering_means(scores, window)

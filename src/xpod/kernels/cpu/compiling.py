@@ -6,26 +6,18 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
 
 from xpod._typing import DType, HostArray
+from xpod.kernels.cpu.caching import KernelCache
 
 _CACHE_LINE = 64
-
-
-class _SpareCache(FunctionCache):  # type: ignore[misc]
-    """Numba's disk cache, for which a full disk is no error."""
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):
-            super().save_overload(signature, compiled)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, without the GIL, and keep the result on disk if there is room."""
     compiled = numba.njit(function, nogil=True, error_model="numpy")
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
-        compiled._cache = _SpareCache(function)
+        compiled._cache = KernelCache(function)
     return compiled
 
 

@@ -13,11 +13,11 @@ from xpod.kernels.cuda.checking import checked_against
 from xpod.kernels.cuda.launching import (
     Tile,
     device_rawkernel,
+    flat_copies,
     index_type,
     launch,
     rawkernel,
     row_steps,
-    settled,
 )
 from xpod.kernels.fusion import once_per_record
 from xpod.kernels.scaling import Scaling
@@ -37,7 +37,7 @@ def _arrange(grids: Grids) -> tuple[Array, ...]:
     stored = (
         (grids.keys, grids.values) if grids.table is None else (grids.table_starts, grids.table)
     )
-    return settled(*grids[:4], *stored)
+    return flat_copies(*grids[:4], *stored)
 
 
 @cache

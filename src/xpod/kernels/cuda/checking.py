@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xpod._typing import Array
-from xpod.backends import holder
+from xpod.backends import backend_for, to_host
 from xpod.backends.threads import ForkSafeLock
 from xpod.kernels.scaling import Scaling
 
@@ -31,13 +31,13 @@ def checked_against(primitive: Any) -> Callable[[Form], Form]:
         @wraps(fused)
         def run(X: Array, scaling: Scaling, record: tuple[Array, ...], *more: Any) -> Any:
             shapes = tuple(None if array is None else array.shape for array in record)
-            build = holder(X), scaling.factor.dtype, X.shape[1], shapes, more
+            build = backend_for(X), scaling.factor.dtype, X.shape[1], shapes, more
             with checking:
                 if build not in verdicts:
                     verdicts[build] = _passes(fused, portable, X, scaling, record, *more)
             if verdicts[build]:
                 return fused(X, scaling, record, *more)
-            starts, xp = range(0, X.shape[0], _FALLBACK_ROWS), holder(X).xp
+            starts, xp = range(0, X.shape[0], _FALLBACK_ROWS), backend_for(X).xp
             parts = [portable(X[at : at + _FALLBACK_ROWS], scaling, record, *more) for at in starts]
             if isinstance(parts[0], tuple):
                 return tuple(xp.concat(part) for part in zip(*parts, strict=True))
@@ -50,7 +50,7 @@ def checked_against(primitive: Any) -> Callable[[Form], Form]:
 
 
 def _passes(fused: Form, portable: Form, X: Array, scaling: Scaling, *model: Any) -> bool:
-    backend, dtype = holder(X), scaling.factor.dtype
+    backend, dtype = backend_for(X), scaling.factor.dtype
     normal = np.random.default_rng(0).normal(size=(_MADE_UP_ROWS, X.shape[1])).astype(dtype)
     made_up = backend.from_host(normal) / scaling.factor + scaling.center
     rows = backend.xp.concat([X[:_GIVEN_ROWS].astype(dtype), made_up])
@@ -71,7 +71,7 @@ def _passes(fused: Form, portable: Form, X: Array, scaling: Scaling, *model: Any
 
 def _on_host(result: Any) -> list[Array]:
     parts = result if isinstance(result, tuple) else (result,)
-    return [holder(part).to_host(part) for part in parts]
+    return [to_host(part) for part in parts]
 
 
 def _agree(results: list[Array], expected: list[Array]) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from cupyx import jit
 
 from xpod._typing import Array, DType
-from xpod.backends import holder
+from xpod.backends import backend_for
 from xpod.backends.threads import PROCESS_SETTINGS
 from xpod.kernels import steps
 from xpod.kernels.distances import square_limit
@@ -45,10 +45,10 @@ def index_type(*arrays: Array) -> Any:
     return np.int32 if max(array.size for array in arrays) < 2**31 else np.int64
 
 
-def settled(*arrays: Array) -> tuple[Array, ...]:
+def flat_copies(*arrays: Array) -> tuple[Array, ...]:
     """Return flat copies that any stream may read from now on."""
     copies = tuple(array.flatten() for array in arrays)
-    holder(arrays[0]).synchronize()
+    backend_for(arrays[0]).synchronize()
     return copies
 
 
@@ -128,12 +128,12 @@ def row_steps(layout: Tile) -> RowSteps:
 
 @once_per_record
 def _units(scaling: Scaling) -> Array:
-    return settled(holder(scaling.factor).xp.stack(list(scaling)))[0]
+    return flat_copies(backend_for(scaling.factor).xp.stack(list(scaling)))[0]
 
 
 def launch(built: Any, X: Array, scaling: Scaling, *model: Any) -> Array:
     """Run ``built(X, n_rows, units, spill, *model, scores)`` on the current stream."""
-    xp, layout, n_rows = holder(X).xp, Tile.of(scaling), X.shape[0]
+    xp, layout, n_rows = backend_for(X).xp, Tile.of(scaling), X.shape[0]
     blocks, values = -(-n_rows // layout.threads), layout.threads * layout.width
     flat = X.astype(layout.dtype, order="C", copy=False).reshape(-1)
     spill = xp.empty(1 if layout.is_shared else blocks * values, dtype=layout.dtype)

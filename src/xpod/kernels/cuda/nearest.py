@@ -11,7 +11,7 @@ from xpod._typing import Array
 from xpod.kernels import nearest as portable
 from xpod.kernels.cuda.checking import checked_against
 from xpod.kernels.cuda.distances import square_step
-from xpod.kernels.cuda.launching import Tile, index_type, launch, rawkernel, row_steps, settled
+from xpod.kernels.cuda.launching import Tile, flat_copies, index_type, launch, rawkernel, row_steps
 from xpod.kernels.fusion import once_per_record
 from xpod.kernels.nearest import PointSets
 from xpod.kernels.scaling import Scaling
@@ -26,7 +26,7 @@ def sum_nearest(X: Array, scaling: Scaling, sets: PointSets) -> Array:
 
 @once_per_record
 def _arrange(sets: PointSets) -> tuple[Array, ...]:
-    return settled(*sets)
+    return flat_copies(*sets)
 
 
 @cache

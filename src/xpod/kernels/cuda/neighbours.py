@@ -7,7 +7,7 @@ import numpy as np
 from cupyx import jit
 
 from xpod._typing import Array
-from xpod.backends import holder
+from xpod.backends import backend_for
 from xpod.kernels import neighbours as portable
 from xpod.kernels.cuda.checking import checked_against
 from xpod.kernels.cuda.distances import square_step
@@ -19,7 +19,7 @@ from xpod.kernels.scaling import Scaling
 @checked_against(portable.neighbours)
 def neighbours(X: Array, scaling: Scaling, reference: Reference, k: int) -> tuple[Array, Array]:
     """Fused form of `kernels.neighbours.neighbours`."""
-    xp, points = holder(X).xp, reference.points
+    xp, points = backend_for(X).xp, reference.points
     squares = xp.full(k * X.shape[0], xp.inf, dtype=points.dtype)
     found = xp.zeros(squares.shape, dtype=xp.int32)
     built = _build(Tile.of(scaling), index_type(points))

@@ -11,11 +11,11 @@ from xpod.kernels import trees as portable
 from xpod.kernels.cuda.checking import checked_against
 from xpod.kernels.cuda.launching import (
     Tile,
+    flat_copies,
     index_type,
     launch,
     rawkernel,
     row_steps,
-    settled,
     unrolled,
 )
 from xpod.kernels.fusion import once_per_record
@@ -37,7 +37,7 @@ def descend(X: Array, scaling: Scaling, trees: Trees) -> Array:
 def _arrange(trees: Trees) -> tuple[Array, ...]:
     unused = trees.offsets[:1, :1]
     columns, normals = (unused if cuts is None else cuts.transpose(0, 2, 1) for cuts in trees[:2])
-    return settled(columns, normals, trees.offsets, trees.leaves)
+    return flat_copies(columns, normals, trees.offsets, trees.leaves)
 
 
 @cache

@@ -1,0 +1,53 @@
+"""The one robust scale: a column's deviation without its wild values.
+
+Values are wild if they are few, and a wide gap parts them from all the others. So a placeholder
+such as -9999 is wild, and the long tail of a skewed column is not.
+"""
+
+from typing import NamedTuple
+
+from xpod._typing import Array
+from xpod.backends import backend_for
+
+_GAP = 8.0  # times the distance of the farthest ordinary value from the median
+_MOST_WILD = 0.1  # of the rows
+_MOST_WILD_AMONG_DEVIATING = 0.25  # in a column that mostly holds one value
+
+
+class RobustScale(NamedTuple):
+    """One number of each kind for each column."""
+
+    spread: Array  # the standard deviation of the ordinary values
+    reach: Array  # a value farther than this from the median is wild; infinite for a constant
+
+
+def robust_scale(deviations: Array) -> RobustScale:
+    """Return the scale of columns (rows, columns) from which their medians were subtracted."""
+    xp = backend_for(deviations).xp
+    distances = xp.abs(deviations)
+    farthest = xp.max(distances, axis=0)
+    ordinary = _farthest_ordinary(distances, farthest)
+    is_kept = distances <= ordinary
+    unit = xp.where(ordinary > 0, ordinary, 1.0)  # dividing by it keeps the squares in range
+    kept = xp.where(is_kept, deviations, 0.0) / unit
+    count = xp.sum(xp.astype(is_kept, kept.dtype), axis=0)
+    kept = xp.where(is_kept, kept - xp.sum(kept, axis=0) / count, 0.0)
+    spread = xp.sqrt(xp.sum(kept * kept, axis=0) / count) * unit
+    return RobustScale(spread, xp.where(ordinary > 0, _GAP * ordinary, xp.inf))
+
+
+def _farthest_ordinary(distances: Array, farthest: Array) -> Array:
+    backend = backend_for(distances)
+    xp, most = backend.xp, int(_MOST_WILD * distances.shape[0])
+
+    def count_above(level: Array) -> Array:
+        return xp.sum(xp.astype(distances > level, xp.int32), axis=0)
+
+    # Most tables are cleared without a sort: too many of their values are near the farthest.
+    if most == 0 or not (backend.is_tracing or xp.any(count_above(farthest / _GAP) <= most)):
+        return farthest
+    tail = xp.sort(distances.T, stable=False)[:, -most - 1 :]
+    beyond = xp.arange(most, 0, -1, dtype=tail.dtype, device=backend.device)
+    allowed = _MOST_WILD_AMONG_DEVIATING * xp.astype(count_above(0.0), tail.dtype)
+    is_gap = (tail[:, 1:] / _GAP > tail[:, :-1]) & (beyond <= allowed[:, None])
+    return xp.min(xp.where(is_gap, tail[:, :-1], farthest[:, None]), axis=1)

@@ -1,0 +1,70 @@
+"""Check a table that is in memory, and wrap it as `Rows`."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from xpod._typing import HostArray
+from xpod.backends import HOST, backend_for
+from xpod.data.rows import DeviceRows, Rows, SparseRows
+
+
+def wrap_rows(X: Any, fitted_names: Sequence[Any] | None = None) -> Rows:
+    """Wrap an array of any library, a sparse matrix, a frame or nested lists.
+
+    A frame's columns are put in the order of `fitted_names`.
+    """
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub":
+        return Rows(X)
+    if isinstance(X, Rows):
+        return X
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
+        check_layout(X.shape, is_complex=X.dtype.kind == "c")
+        return SparseRows(X.tocsr())
+    if hasattr(X, "columns"):
+        import narwhals as nw
+
+        from xpod.data.frames import FrameRows
+
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        if isinstance(frame, nw.DataFrame):
+            return FrameRows(frame, fitted_names)
+    home = backend_for(X)
+    if home is HOST:
+        return Rows(_as_host_numbers(X))
+    check_layout(X.shape, is_complex=home.xp.isdtype(X.dtype, "complex floating"))
+    view = home.host_view(X)
+    return DeviceRows(X, home) if view is None else Rows(view, home)
+
+
+def _as_host_numbers(X: Any) -> HostArray:
+    try:
+        array = np.asarray(X)
+    except ValueError as error:
+        raise ValueError(f"X must have rows of equal length: {error}") from None
+    check_layout(array.shape, is_complex=array.dtype.kind == "c")
+    if array.dtype.kind == "O":
+        try:
+            array = array.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"X must hold numbers only: {error}") from None
+    if array.dtype.kind not in "fiub":
+        raise ValueError(f"X must hold numbers, not values of type {array.dtype}.")
+    return np.where(X.mask, np.nan, array) if np.ma.is_masked(X) else array
+
+
+def check_layout(shape: tuple[int, ...], *, is_complex: bool) -> None:
+    """Refuse what is not a table of real numbers."""
+    if is_complex:
+        raise ValueError("Complex data not supported: X must hold real numbers.")
+    if len(shape) != 2:
+        advice = (
+            " Reshape your data with X.reshape(-1, 1) if it is one column, "
+            "or X.reshape(1, -1) if it is one row."
+        )
+        raise ValueError(
+            f"X must be 2-D (rows, columns), got a {len(shape)}-D input of shape {tuple(shape)}."
+            + advice * (len(shape) == 1)
+        )

@@ -1,0 +1,119 @@
+"""JAX: one compiled loop over blocks of rows."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from xpod._typing import Array
+from xpod.backends.base import leading_size
+from xpod.backends.jax import JaxBackend, has_explicit_axes, on_each_device
+from xpod.backends.threads import run_in_threads, thread_count
+from xpod.config import get_config
+from xpod.engine.model import BlockModel
+from xpod.engine.runners.base import HostBlocks, Runner
+
+_MOST_CPU_ROWS = 2**14
+_FEWEST_ROWS = 16
+
+
+class JaxRunner(Runner):
+    """Runs on a device or a sharding, or records the work in a trace."""
+
+    backend: JaxBackend
+
+    def map_members(
+        self,
+        step: Callable[..., tuple[Array, ...]],
+        arrays: Sequence[Array | None],
+        width: int,
+        n_jobs: int | None = None,
+    ) -> tuple[Array, ...]:
+        def one_member(member: list[Array | None]) -> tuple[Array, ...]:
+            return tuple(part[0] for part in step(*jax.tree.map(lambda a: a[None], member)))
+
+        count = leading_size(arrays)
+        most = max(1, get_config().working_bytes // (64 * width))
+        group = max(size for size in range(1, min(most, count) + 1) if count % size == 0)
+        return tuple(lax.map(one_member, list(arrays), batch_size=group))
+
+    def block_rows(self, model: BlockModel, n_features: int) -> int:
+        rows = max(_FEWEST_ROWS, super().block_rows(model, n_features))
+        return (
+            1
+            << (rows if self.backend.is_accelerator else min(rows, _MOST_CPU_ROWS)).bit_length() - 1
+        )
+
+    def score_array(self, model: BlockModel, X: Array, advance: Callable[[int], Any]) -> Array:
+        n_rows, rows = X.shape[0], self.block_rows(model, X.shape[1])
+        if self.backend.is_tracing or self.backend.is_sharded:
+            return _score(model, X, rows)
+        scores = _score(model, jnp.pad(X, ((0, _bucket(n_rows) - n_rows), (0, 0))), rows)
+        advance(n_rows)
+        return scores[:n_rows]
+
+    def score_blocks(self, model: BlockModel, blocks: HostBlocks) -> None:
+        n_rows, n_features = blocks.shape
+        rows = self.block_rows(model, n_features)
+        size = min(rows, _bucket(n_rows))
+
+        def score_block(start: int) -> None:
+            block = blocks.read(start, min(start + size, n_rows))
+            padded = np.zeros((size, n_features), blocks.dtype)
+            padded[: len(block)] = block
+            with jax.enable_x64(self.backend.has_x64):  # a caller's context ends at its own thread
+                scores = _score(model, jax.device_put(padded, self.backend.device), rows)
+            blocks.write(start, np.array(scores)[: len(block)])
+
+        # On a GPU, one thread copies while the other's block is computed.
+        threads = 2 if self.backend.is_accelerator else thread_count(blocks.n_jobs)
+        run_in_threads(score_block, range(0, n_rows, size), threads)
+
+
+def _bucket(n_rows: int) -> int:
+    """Round a row count up to one of a few, so that each is compiled once."""
+    bits = (n_rows - 1).bit_length()
+    if bits <= 16:
+        return max(_FEWEST_ROWS, 4 ** ((bits + 1) // 2))
+    step = 2 ** (bits - 3)
+    return -(-n_rows // step) * step  # type: ignore[no-any-return]
+
+
+@partial(jax.jit, static_argnames="rows")
+def _score(model: BlockModel, X: Array, rows: int) -> Array:
+    # Given constants, XLA would fold the two parts of the centre into one rounded number.
+    model = lax.optimization_barrier(model)
+    if has_explicit_axes(X):
+        return on_each_device(partial(_loop_over_blocks, rows=rows, devices=1))(model, X)
+    return _loop_over_blocks(model, X, rows, jax.device_count())
+
+
+def _loop_over_blocks(model: BlockModel, X: Array, rows: int, devices: int) -> Array:
+    """Score a block of each device's share at a time, so that sharded rows stay in place."""
+    n_rows = X.shape[0]
+    if not isinstance(n_rows, int):
+        shares, rows = 1, jax.core.min_dim(rows, n_rows)
+    elif n_rows // (shares := math.gcd(n_rows, devices)) <= rows and shares == 1:
+        return model.score(X)
+    else:
+        rows = min(rows, n_rows // shares)
+    X = X.reshape(shares, n_rows // shares, X.shape[1])
+    score = jax.checkpoint(jax.vmap(model.score))  # a gradient keeps no block's intermediates
+
+    def score_block(block: Array, scores: Array) -> Array:
+        # A slice that would pass the end is moved back, and scores some rows again.
+        some = lax.dynamic_slice_in_dim(X, block * rows, rows, axis=1)
+        return lax.dynamic_update_slice_in_dim(scores, score(some), block * rows, axis=1)
+
+    each = jax.eval_shape(score, X[:, :1])
+    empty = jnp.zeros((*X.shape[:2], *each.shape[2:]), each.dtype)
+    scores = lax.fori_loop(0, (X.shape[1] + rows - 1) // rows, score_block, empty)
+    return scores.reshape(n_rows, *each.shape[2:])
+
+
+RUNNER_CLASS = JaxRunner
