@@ -16,6 +16,7 @@ import xpod
 from tests.detectors.variants import VARIANTS
 from xpod import saving
 from xpod.registry import DETECTORS
+from xpod.saving import migrations
 
 RELEASED = Path(__file__).parent / "format_1"
 
@@ -140,9 +141,20 @@ def test_foreign_and_newer_files(X, path):
     rewrite(path, lambda metadata, _: metadata.update(content='{"os.system": {}}'))
     with pytest.raises(xpod.ModelFileError, match=r"'os\.system' is unknown"):
         xpod.load(path)
-    rewrite(path, lambda metadata, _: metadata.update(xpod_format="2"))
-    with pytest.raises(xpod.ModelFileError, match=r"version 2.*newer release"):
+    rewrite(path, lambda metadata, _: metadata.update(xpod_format="3"))
+    with pytest.raises(xpod.ModelFileError, match=r"version 3.*newer release"):
         xpod.load(path)
+
+
+def test_a_migration_sees_older_files_only_and_its_result_is_checked(path, monkeypatch):
+    def renamed(fields):
+        return migrations.Record("detector.lof", fields)
+
+    xpod.save(xpod.KNNDetector(), path)
+    monkeypatch.setitem(migrations._MIGRATIONS, (1, "detector.knn"), renamed)
+    assert type(xpod.load(path)) is xpod.KNNDetector
+    with pytest.raises(xpod.ModelFileError, match="valid model"):
+        xpod.load(RELEASED / "knn.xpod")
 
 
 def test_any_cut_or_flipped_byte_is_noticed(rng, path):

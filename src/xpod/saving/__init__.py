@@ -12,8 +12,7 @@ import safetensors.numpy
 from xpod._typing import HostArray
 from xpod.files import replacing
 from xpod.saving.encoding import decode, encode
-
-FORMAT_VERSION = 1
+from xpod.saving.migrations import FORMAT_VERSION
 
 
 class ModelFileError(ValueError):
@@ -57,7 +56,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     try:
         with safetensors.safe_open(path, framework="np") as file:
             metadata = file.metadata() or {}
-            _check_version(metadata.get("xpod_format", ""), path)
+            version = _known_version(metadata.get("xpod_format", ""), path)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, TypeError, AttributeError) as error:
         raise ModelFileError(
@@ -67,7 +66,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     if metadata.get("sha256") != _digest(content, arrays):
         raise ModelFileError(f"{path} is damaged or was altered: its checksum does not match.")
     try:
-        return decode(json.loads(content), arrays)
+        return decode(json.loads(content), arrays, version)
     except (
         ArithmeticError,
         AttributeError,
@@ -79,14 +78,15 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise ModelFileError(f"{path} does not hold a valid model: {error}") from error
 
 
-def _check_version(version: str, path: str | os.PathLike[str]) -> None:
+def _known_version(version: str, path: str | os.PathLike[str]) -> int:
     if not version.isdecimal():
         raise ModelFileError(f"{path} is a safetensors file, but not an xpod model.")
-    if version != str(FORMAT_VERSION):
+    if not 1 <= float(version) <= FORMAT_VERSION:
         raise ModelFileError(
-            f"{path} has format version {version}, and this release of xpod reads version "
-            f"{FORMAT_VERSION}. Open it with a newer release."
+            f"{path} has format version {version}, and this release of xpod reads versions "
+            f"1 to {FORMAT_VERSION}. Open it with a newer release."
         )
+    return int(version)
 
 
 def _digest(content: str, arrays: dict[str, HostArray]) -> str:

@@ -16,6 +16,7 @@ import numpy as np
 from xpod._typing import HostArray
 from xpod.backends import is_array, to_host
 from xpod.savable import CLASSES, NAMES, require
+from xpod.saving.migrations import Record, migrate
 
 # Importing these registers every class. The likeliest comes first.
 _PACKAGES = ("xpod.registry", "xpod.auto", "xpod.stream", "xpod.timeseries")
@@ -32,9 +33,9 @@ def encode(obj: Any) -> tuple[Any, dict[str, HostArray]]:
     return _encode(obj, arrays), arrays
 
 
-def decode(tree: Any, arrays: dict[str, HostArray]) -> Any:
-    """Return the object that `encode` was given."""
-    obj = _decode(tree, arrays)
+def decode(tree: Any, arrays: dict[str, HostArray], version: int) -> Any:
+    """Return the object that `encode` was given, in a release that wrote this format version."""
+    obj = _built(_decode(tree, arrays, version))
     require(type(obj) in NAMES, "its content is not one of xpod's classes")
     return obj
 
@@ -84,9 +85,11 @@ def _state(obj: Any) -> dict[str, Any]:
     return {field.name: getattr(obj, field.name) for field in dataclasses.fields(obj) if field.init}
 
 
-def _decode(tree: Any, arrays: dict[str, HostArray]) -> Any:
+def _decode(tree: Any, arrays: dict[str, HostArray], version: int) -> Any:
+    """Return the values of a tree, with today's `Record` in the place of each object."""
+
     def inner(part: Any) -> Any:
-        return _decode(part, arrays)
+        return _decode(part, arrays, version)
 
     if isinstance(tree, list):
         return [inner(part) for part in tree]
@@ -118,7 +121,7 @@ def _decode(tree: Any, arrays: dict[str, HostArray]) -> Any:
         case "times":
             require(np.dtype(body[1]).kind in "mM", "an array of times has another type")
             return inner(body[0]).view(body[1])
-    return _build(kind, {name: inner(part) for name, part in body.items()})
+    return migrate(Record(kind, {name: inner(part) for name, part in body.items()}), version)
 
 
 def _bit_generator(state: dict[str, Any]) -> Any:
@@ -130,6 +133,15 @@ def _bit_generator(state: dict[str, Any]) -> Any:
     bits = getattr(np.random, name)()
     bits.state = state
     return bits
+
+
+def _built(value: Any) -> Any:
+    """Return a value with every record in it built and checked."""
+    if isinstance(value, Record):
+        return _build(value.name, _built(value.fields))
+    if type(value) is dict:
+        return {key: _built(part) for key, part in value.items()}
+    return type(value)(map(_built, value)) if type(value) in (list, tuple) else value
 
 
 def _build(name: str, state: dict[str, Any]) -> Any:
