@@ -1,11 +1,13 @@
-"""Rows per second on a GPU: python -m bench.gpu [--rows N] [--on-cpu].
+"""Speed on a GPU: python -m bench.gpu. It exits with 1 if a target is missed.
 
-With --on-cpu, NumPy stands in for CuPy. That exercises this script and measures no GPU.
+With --trial, tables are tiny and no target is judged. With --on-cpu, NumPy takes CuPy's place.
+Both try this script, and measure nothing.
 """
 
 import argparse
 import importlib
 import os
+import sys
 from functools import partial
 
 import numpy as np
@@ -16,28 +18,92 @@ from bench.timing import Report, best_times
 from xpod.backends import named_backend
 from xpod.registry import DETECTORS
 
-# Million rows per second on an H100, with 10 million rows of 16 columns on the device.
-TARGETS = {"eif": 200, "iforest": 1000, "rshash": 1000, "lesinn": 1000}
-PORTABLE_SHARE = 20  # the Array API form gets this much fewer rows
+# Million rows per second on an H100, for float32 rows on the device, by detector and columns.
+TARGETS = {
+    ("eif", 16): 400,
+    ("iforest", 16): 1500,
+    ("rshash", 16): 1500,
+    ("lesinn", 16): 1500,
+    ("knn", 16): 10,
+    ("knn", 384): 0.5,
+}
+CASES = [*((name, 16) for name in DETECTORS), ("knn", 384), ("lesinn", 384)]
+HOST_SHARE = 0.7  # of the pinned copy rate, or of the device's rate if that is lower
+FIT_PASSES, FIT_SECONDS = 2, 0.05
+SLOW_SHARE = 100  # the Array API form and the peers of kNN get this much fewer rows
 
 
-def rate(call, n_rows, backend):
-    def finished():
-        result = call()
-        getattr(result, "block_until_ready", backend.synchronize)()
+class Bench:
+    """Times calls on one backend."""
 
-    finished()
-    return n_rows / best_times(finished, seconds=0.5)[0] / 1e6
+    def __init__(self, backend_name, *, is_trial):
+        self.backend, self.is_trial = named_backend(backend_name), is_trial
+        self.n_rows, self.n_stored = (1000, 100) if is_trial else (10_000_000, 100_000)
+        self.jax, self.torch = optional("jax"), optional("torch")
 
+    def seconds(self, call, *arguments):
+        def finished():
+            getattr(call(*arguments), "block_until_ready", self.backend.synchronize)()
 
-def copy_rate(X, backend):
-    """Return the million rows per second that go from pinned memory to the device."""
-    if not backend.is_accelerator:
-        return rate(partial(np.copyto, np.empty_like(X), X), len(X), backend)
-    import cupyx
+        finished()
+        return best_times(finished, seconds=0 if self.is_trial else 0.3, rounds=1)[0]
 
-    pinned, target = cupyx.empty_like_pinned(X), backend.from_host(X)
-    return rate(partial(target.set, pinned), len(X), backend)
+    def rate(self, score, X):
+        return len(X) / self.seconds(score, X) / 1e6
+
+    def copy_rate(self, X):
+        """Return the million rows per second that go from pinned memory to the device."""
+        if not self.backend.is_accelerator:
+            return self.rate(np.copy, X)
+        import cupyx
+
+        return self.rate(self.backend.from_host(X).set, cupyx.empty_like_pinned(X))
+
+    def measure(self, report, name, X):
+        """Add the lines of one detector."""
+        least = TARGETS.get((name, X.shape[1]))
+        X = X if least and X.shape[1] == 16 else X[: self.n_rows // 10]
+        on_device, detector = self.backend.from_host(X), DETECTORS[name](backend=self.backend.name)
+        if detector.get_params().get("max_samples", 0) is None:
+            detector.set_params(max_samples=self.n_stored)
+        fit = self.seconds(detector.fit, on_device)
+        device, host = (self.rate(detector.decision_function, rows) for rows in (on_device, X))
+
+        def line(what, value, **target):
+            cell = "" if self.is_trial else report.target(value, **target)
+            report.row(name, f"{len(X):,} x {X.shape[1]}", what, f"{value:,.3f}", cell)
+
+        line("rows on the device", device, least=least)
+        from_host = least and round(HOST_SHARE * min(self.copy_rate(X), device), 2)
+        line("rows on the host", host, least=from_host)
+        line("fit, seconds", fit, most=least and FIT_PASSES * len(X) / device / 1e6 + FIT_SECONDS)
+        if not self.is_trial:
+            for what, score, rows in self.others(name, detector, on_device):
+                line(what, self.rate(score, rows))
+        line("one row, ms", 1e3 * self.seconds(detector.decision_function, on_device[:1]))
+
+    def others(self, name, detector, X):
+        """Yield xpod's other paths and the peers: a label, a scoring function and its rows."""
+        few = X[: len(X) // SLOW_SHARE]
+        yield "Array API form", partial(portable, detector.decision_function), few
+        if self.jax and self.jax.default_backend() == "gpu":
+            jitted = self.jax.jit(partial(xpod.functional.score, detector.model_))
+            yield "jax.jit", jitted, self.jax.device_put(self.backend.to_host(few))
+        forest = getattr(optional("cuml.ensemble"), "IsolationForest", None)
+        if name == "iforest" and forest:
+            yield "cuML", forest(n_estimators=100, max_samples=256).fit(few).score_samples, X
+        if name == "knn":
+            stored, k = X[: self.n_stored], detector.n_neighbors
+            if self.torch and self.torch.cuda.is_available():
+                yield "PyTorch cdist and topk", partial(self.torch_neighbours, stored, k), few
+            if cuml := optional("cuml.neighbors"):
+                yield "cuML", cuml.NearestNeighbors(n_neighbors=k).fit(stored).kneighbors, few
+
+    def torch_neighbours(self, stored, k, X):
+        stored, X = map(self.torch.from_dlpack, (stored, X))
+        for block in X.split(4096):
+            self.torch.cdist(block, stored).topk(k, largest=False)
+        self.torch.cuda.synchronize()
 
 
 def portable(score, X):
@@ -52,40 +118,22 @@ def optional(module):
         return None
 
 
-def main(n_rows, backend_name):
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trial", action="store_true")
+    parser.add_argument("--on-cpu", action="store_true")
+    options = parser.parse_args(arguments)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the card
-    backend, X = named_backend(backend_name), gaussian(n_rows, 16)
-    jax = optional("jax")
-    on_device, copying = backend.from_host(X), copy_rate(X, backend)
-    print(f"\nDevice: {backend.devices()[0]}. Copies: {copying * X[0].nbytes / 1e3:.1f} GB/s.")
-    header = ["Detector", "Path", "On the device", "Target", "From the host", "Target"]
-    report = Report(f"Million rows per second, {n_rows:,} float32 rows of 16 columns", header)
-
-    def row(name, path, score, given, least=None, *, host_share=None):
-        device, host = (rate(partial(score, rows), len(rows), backend) for rows in given)
-        wanted = host_share and round(host_share * min(copying, device), 1)
-        cells = f"{device:,.1f}", report.target(device, least=least), f"{host:,.1f}"
-        report.row(name, path, *cells, report.target(host, least=wanted))
-
-    for name, least in TARGETS.items():
-        detector = DETECTORS[name](random_state=0, backend=backend_name).fit(on_device)
-        score, few = detector.decision_function, n_rows // PORTABLE_SHARE
-        row(name, f"{backend_name}, fused", score, (on_device, X), least, host_share=0.7)
-        row(name, f"{backend_name}, portable", partial(portable, score), (on_device[:few], X[:few]))
-        if jax and (jax.default_backend() != "cpu") == backend.is_accelerator:
-            compiled = jax.jit(detector.set_params(backend=None).decision_function)
-            path = f"jax.jit on {jax.default_backend()}"
-            row(name, path, compiled, (jax.device_put(X), X), round(least / 3))
-    if cuml_forest := getattr(optional("cuml.ensemble"), "IsolationForest", None):
-        forest = cuml_forest(n_estimators=100, max_samples=256).fit(on_device[:100_000])
-        row("iforest", "cuML", forest.score_samples, (on_device, X))
-    return report.missed
+    bench = Bench("numpy" if options.on_cpu else "cupy", is_trial=options.trial)
+    title = "A trial, not a measurement" if options.trial else "Million float32 rows per second"
+    header = ["Detector", "Rows", "What", "Result", "Target"]
+    report = Report(f"{title}, on {bench.backend.devices()[0]}", header)
+    tables = {16: gaussian(bench.n_rows, 16), 384: gaussian(bench.n_rows // 10, 384)}
+    for name, width in CASES:
+        bench.measure(report, name, tables[width])
+    print(f"\nTargets missed: {report.missed}")
+    return int(report.missed > 0)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=10_000_000)
-    parser.add_argument("--on-cpu", action="store_true")
-    arguments = parser.parse_args()
-    missed = main(arguments.rows, "numpy" if arguments.on_cpu else "cupy")
-    print(f"\nTargets missed: {missed}")
+    sys.exit(main())

@@ -1,82 +1,137 @@
-"""Run the parity tests on a GPU, then the GPU benchmark, and write both results to one file.
+"""Check xpod on a GPU within 8 minutes, and write the results to one file.
 
-It needs no installation of xpod, no network and no data: only xpod's dependencies with
-a CUDA extra, pytest and Hypothesis, and JAX with CUDA for its part.
---on-cpu tries the script itself without a card.
+It runs every test that takes the `xp` or the `card` fixture, the small ones again under
+compute-sanitizer, and then the GPU benchmark. xpod need not be installed, and no network or
+data is needed.
 """
 
 import argparse
+import ast
 import os
+import re
+import shutil
+import signal
 import subprocess
 import sys
+import tempfile
 import time
+import tomllib
+from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-SECONDS, TEST_SHARE = 470, 0.6
+SECONDS, TEST_SHARE = 465, 0.65
+TOOLS = ("cupy", "pytest", "xdist", "hypothesis")
+# A kernel that fails its first check only warns.
+PYTEST = "-m", "pytest", "-q", "--tb=short", "-W", "error:The CUDA kernel", "-p", "no:cacheprovider"
 PARITY = "tests/detectors/test_parity.py::test_fit_and_score"
-CUPY_TESTS = [
-    PARITY,
-    "tests/detectors/test_parity.py::test_rshash_without_a_table",
-    "tests/detectors/test_hard_cases.py",
-    "tests/kernels/cuda/test_on_a_card.py",
-]
+SMALL_CASES = "tests/kernels/cuda/test_kernels.py"
 
 
-def start(arguments, **environment):
-    environment |= {
-        "PYTHONPATH": os.pathsep.join([str(ROOT / "src"), os.environ.get("PYTHONPATH", "")]),
+def missing(modules):
+    return sorted(name for name in set(modules) - {"tests", "xpod"} if find_spec(name) is None)
+
+
+def dependencies():
+    """Return the modules that xpod needs."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    names = (re.match(r"[\w-]+", requirement)[0] for requirement in project["dependencies"])
+    return [name.replace("scikit-learn", "sklearn").replace("-", "_") for name in names]
+
+
+def test_files(*fixtures):
+    """Return the files whose tests take one of the fixtures, and the modules that they import."""
+    files, modules = [], []
+    for path in sorted(ROOT.glob("tests/**/test_*.py")):
+        tree = ast.parse(path.read_text(encoding="utf-8"))
+        if any(isinstance(node, ast.arg) and node.arg in fixtures for node in ast.walk(tree)):
+            files.append(str(path.relative_to(ROOT)))
+            for node in tree.body:
+                if isinstance(node, ast.Import | ast.ImportFrom):
+                    modules.append(getattr(node, "module", node.names[0].name).partition(".")[0])
+    return files, modules
+
+
+def runs_on_a_card(files):
+    """Yield each run's name, its command and its environment."""
+    workers = "-n", str(max(2, os.cpu_count() // 2))
+    tests = sys.executable, *PYTEST, "--continue-on-collection-errors"
+    cupy = {"XPOD_TEST_BACKENDS": "cupy", "JAX_PLATFORMS": "cpu"}
+    yield "cupy", [*tests, *workers, *files, "-m", "xp or card"], cupy
+    yield "cupy-portable", [*tests, PARITY], cupy | {"XPOD_TEST_BACKENDS": "cupy-portable"}
+    if sanitizer := shutil.which("compute-sanitizer"):
+        for tool in "memcheck", "racecheck":
+            command = sanitizer, "--tool", tool, "--error-exitcode", "1", *tests, SMALL_CASES
+            yield tool, [*command, "-m", "card"], cupy
+    else:
+        print("Not run, as it is not on the PATH: compute-sanitizer.", flush=True)
+    probe = [sys.executable, "-c", "import jax; jax.devices('cuda')"]
+    if subprocess.run(probe, env=environment(), capture_output=True, check=False).returncode == 0:
+        for name in "jax32", "jax64":
+            yield name, [*tests, PARITY], {"XPOD_TEST_BACKENDS": name, "JAX_PLATFORMS": "cuda"}
+    else:
+        print("Not run, as it is not installed with CUDA: JAX.", flush=True)
+
+
+def runs_on_a_stand_in(files, module):
+    """Yield fewer runs, since a stand-in takes long to translate each kernel."""
+    tests = sys.executable, *PYTEST, "-p", module, "-n", "2", "tests/detectors/test_parity.py"
+    chosen = "-k", "card or (test_fit_and_score and float32)", "-m", "xp or card"
+    yield "cupy", [*tests, *files, *chosen], {"XPOD_TEST_BACKENDS": "cupy", "JAX_PLATFORMS": "cpu"}
+
+
+def environment(**variables):
+    paths = [ROOT / "src", ROOT, *filter(None, [os.environ.get("PYTHONPATH")])]
+    shared = {
+        "PYTHONPATH": os.pathsep.join(map(str, paths)),
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     }
-    return subprocess.Popen(
-        [sys.executable, "-m", *arguments],
-        cwd=ROOT,
-        env=os.environ | environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
+    return os.environ | shared | variables
 
 
-def finish(process, deadline):
-    """Return whether the process succeeded in time, and what it printed."""
-    try:
-        printed = process.communicate(timeout=max(1, deadline - time.monotonic()))[0]
-    except subprocess.TimeoutExpired:
-        process.kill()
-        printed = process.communicate()[0] + "\nStopped: out of time."
-    return process.returncode == 0, printed
-
-
-def test_runs(on_cpu):
-    """Return each run's backend, its arguments to pytest, and its JAX platform."""
-    if on_cpu:
-        return [(name, [PARITY, "-k", "lesinn"], "cpu") for name in ("numpy", "jax32")]
-    runs = [
-        ("cupy", [*CUPY_TESTS, "-k", "cupy or card"], "cpu"),
-        ("cupy-portable", [PARITY], "cpu"),
-    ]
-    probe = [sys.executable, "-c", "import jax; jax.devices('cuda')"]
-    if subprocess.run(probe, capture_output=True, check=False).returncode:
-        print("JAX is skipped: it is not installed with CUDA.")
-        return runs
-    return runs + [(name, [PARITY], "cuda") for name in ("jax32", "jax64")]
+def run_together(runs, deadline):
+    """Return, by name, whether each run succeeded in time, and what it printed."""
+    running, results = {}, {}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, command, variables in runs:
+            with Path(folder, name).open("w") as log:
+                options = {"stdout": log, "stderr": log, "start_new_session": True}
+                running[name] = subprocess.Popen(
+                    command, cwd=ROOT, env=environment(**variables), **options
+                )
+        try:
+            while time.monotonic() < deadline and any(p.poll() is None for p in running.values()):
+                time.sleep(0.1)
+        finally:
+            for name, process in running.items():
+                if is_late := process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)  # with its workers
+                is_fine, printed = process.wait() == 0, Path(folder, name).read_text("utf-8")
+                results[name] = is_fine, printed + "\nStopped: out of time." * is_late
+    return results
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("gpu-check.md"))
-    parser.add_argument("--on-cpu", action="store_true")
+    parser.add_argument("--stand-in", metavar="MODULE", help="one that runs CuPy without a card")
     options, began = parser.parse_args(), time.monotonic()
-    # A kernel that fails its first check only warns.
-    pytest = ["pytest", "-q", "--tb=short", "-W", "error:The CUDA kernel", "-p", "no:cacheprovider"]
-    running = {
-        name: start([*pytest, *arguments], XPOD_TEST_BACKENDS=name, JAX_PLATFORMS=platform)
-        for name, arguments, platform in test_runs(options.on_cpu)
-    }
-    results = {name: finish(run, began + SECONDS * TEST_SHARE) for name, run in running.items()}
-    small = ["--on-cpu", "--rows", "2000"] * options.on_cpu
-    results["benchmark"] = finish(start(["bench.gpu", *small]), began + SECONDS)
+    files, imported = test_files("card") if options.stand_in else test_files("card", "xp")
+    if absent := missing([*dependencies(), *TOOLS]):
+        return f"These modules are needed, and missing: {', '.join(absent)}."
+    if absent := missing(imported):
+        print(f"Some tests will fail for lack of: {', '.join(absent)}.", flush=True)
+    if absent := missing(["torch", "cuml"]):
+        print(f"Peers left out of the benchmark: {', '.join(absent)}.", flush=True)
+
+    if options.stand_in:
+        runs = runs_on_a_stand_in(files, options.stand_in)
+        start = f"import {options.stand_in}, runpy; runpy.run_module('bench.gpu', None, '__main__')"
+        benchmark = "-c", start, "--trial"
+    else:
+        runs, benchmark = runs_on_a_card(files), ("-m", "bench.gpu")
+    results = run_together(runs, began + SECONDS * TEST_SHARE)
+    results |= run_together([("benchmark", [sys.executable, *benchmark], {})], began + SECONDS)
     sections = [
         f"# {name}: {'passed' if is_fine else 'FAILED'}\n\n{printed}"
         for name, (is_fine, printed) in results.items()

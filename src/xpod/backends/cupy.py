@@ -1,15 +1,25 @@
 """CuPy on one card, and on the caller's stream."""
 
 from contextlib import AbstractContextManager
+from types import ModuleType
 from typing import Any, Self
 
-import array_api_compat.cupy as xp
+import array_api_compat.cupy as compat
 import cupy
 import numpy as np
 
 from xpod._typing import Array, DType, HostArray
 from xpod.backends.base import FLOAT64, Backend
 from xpod.config import get_config
+
+
+def _clip(x: Array, /, min: Any = None, max: Any = None) -> Array:
+    """Clip in one launch. array-api-compat does it with masks, and waits for the card 4 times."""
+    return x.clip(min, max).astype(x.dtype, copy=False)
+
+
+xp = ModuleType(compat.__name__)
+vars(xp).update(vars(compat), clip=_clip)
 
 
 class CupyBackend(Backend):

@@ -5,23 +5,25 @@ import pytest
 
 import xpod
 from tests.detectors.variants import VARIANTS
-from tests.libraries import assert_parity, has_gpu
-
-pytestmark = pytest.mark.skipif(not has_gpu(), reason="needs CuPy and a GPU")
+from tests.libraries import assert_parity
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-def test_host_rows_stream_through_the_card(name, rng):
-    X = rng.standard_normal((700_001, 16), np.float32)
-    detector = VARIANTS[name]().fit(X[:3000])
+def test_host_rows_stream_through_the_card(card, name, rng):
+    X = rng.standard_normal((3001 if card.is_stand_in else 700_001, 16), np.float32)
+    detector = VARIANTS[name]().fit(X[:500])
     expected = detector.decision_function(X)
-    assert_parity(detector.set_params(backend="cupy").decision_function(X), expected)
+    detector.set_params(backend="cupy").decision_function(X[:9])
+    with xpod.config_context(working_memory=X.nbytes / 2**20):  # several blocks
+        traffic = card.traffic(lambda: detector.decision_function(X), warm=False)
+    assert_parity(traffic.result, expected)
+    assert X.nbytes <= traffic.bytes_to_card < X.nbytes * 1.1
 
 
-def test_the_callers_stream_and_device_are_kept(rng):
+def test_the_callers_stream_and_device_are_kept(card, rng):
     import cupy
 
-    X = rng.standard_normal((200_000, 8), np.float32)
+    X = rng.standard_normal((5000 if card.is_stand_in else 200_000, 8), np.float32)
     expected = xpod.RSHashDetector(random_state=0).fit(X * 2)
     last = cupy.cuda.runtime.getDeviceCount() - 1
     with cupy.cuda.Device(last), cupy.cuda.Stream(non_blocking=True) as stream:
@@ -34,7 +36,7 @@ def test_the_callers_stream_and_device_are_kept(rng):
     assert_parity(scores.get(), expected.decision_function(X * 2))
 
 
-def test_more_than_2_to_the_31_values(rng):
+def test_more_than_2_to_the_31_values(card, rng):
     import cupy
 
     if cupy.cuda.Device().mem_info[0] < 2**34:
@@ -45,7 +47,7 @@ def test_more_than_2_to_the_31_values(rng):
     assert_parity(scores[-len(X) :].get(), detector.decision_function(X))
 
 
-def test_dask_blocks_stay_on_the_card(rng):
+def test_dask_blocks_stay_on_the_card(card, rng):
     import cupy
 
     da = pytest.importorskip("dask.array")
