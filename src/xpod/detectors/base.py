@@ -1,9 +1,11 @@
 """What the estimators of tables share: input, backend and threads around a model record."""
 
+import inspect
 import re
 import textwrap
-from abc import abstractmethod
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -48,12 +50,15 @@ verbose : bool, default False
 }
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TableDetector(Detector):
     """A detector whose fitted state is one record of arrays."""
 
-    backend: str | None
-    n_jobs: int | None
-    verbose: bool
+    backend: str | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    _algorithm: ClassVar[Callable[..., Fit[Any]]]  # fit(rows, executor, **parameters)
     _records: ClassVar[tuple[type, ...]]  # the types that its model may have
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -64,9 +69,14 @@ class TableDetector(Detector):
             cls.__doc__,
         )
 
-    @abstractmethod
     def _fit_model(self, rows: Rows, executor: Executor) -> Fit[Any]:
-        """Call the algorithm's fit with this estimator's parameters."""
+        """Call the algorithm with the parameters that it names. Its `seed` is `random_state`."""
+        fit = type(self)._algorithm
+        parameters = {
+            name: getattr(self, "random_state" if name == "seed" else name)
+            for name in _keywords(fit)
+        }
+        return fit(rows, executor, **parameters)
 
     @property
     def _executor(self) -> Executor:
@@ -168,3 +178,8 @@ class TableDetector(Detector):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+@cache
+def _keywords(function: Callable[..., Any]) -> list[str]:
+    return inspect.getfullargspec(function).kwonlyargs

@@ -14,6 +14,7 @@ from sklearn.utils import ClassifierTags
 
 from xpod._typing import Array
 from xpod.backends import Backend, backend_for, is_dask, to_host
+from xpod.detectors.virtual_base import register_with_pyod
 from xpod.engine.scorer import Postprocess, scores_alone
 from xpod.engine.thresholds import Threshold, check_contamination, fit_threshold
 from xpod.engine.training import TrainingScores
@@ -330,9 +331,4 @@ def _count_classes(y: Any) -> int:
     return len(np.unique(y))
 
 
-try:
-    from pyod.models.base import BaseDetector
-except ImportError:
-    pass
-else:
-    BaseDetector.register(Detector)
+register_with_pyod(Detector)

@@ -5,10 +5,8 @@ from typing import Any
 
 from xpod._typing import Seed
 from xpod.algorithms import ecod
-from xpod.data.rows import Rows
 from xpod.detectors.base import TableDetector
-from xpod.engine.executor import Executor
-from xpod.engine.model import Fit, Model
+from xpod.engine.model import Model
 
 
 @dataclass(eq=False, repr=False)
@@ -45,14 +43,9 @@ class ECODDetector(TableDetector):
     random_state: Seed = None
     _: KW_ONLY
     max_samples: int | None = None
-    backend: str | None = None
-    n_jobs: int | None = None
-    verbose: bool = False
 
+    _algorithm = ecod.fit
     _records = (ecod.ECODModel,)
-
-    def _fit_model(self, rows: Rows, executor: Executor) -> Fit[Any]:
-        return ecod.fit(rows, executor, seed=self.random_state, max_samples=self.max_samples)
 
     def _contributions(self) -> Model:
         return ecod.Terms(self.model_.scaling, self.model_)

@@ -53,9 +53,3 @@ class ExtendedIsolationForestDetector(ForestDetector):
     random_state: Seed = None
     _: KW_ONLY
     standardize: bool = True
-    backend: str | None = None
-    n_jobs: int | None = None
-    verbose: bool = False
-
-    def _cuts(self) -> tuple[int | None, bool]:
-        return self.extension_level, self.standardize

@@ -1,7 +1,7 @@
 """The Isolation Forest estimator."""
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from xpod._typing import Seed
 from xpod.detectors.forests import ForestDetector
@@ -41,10 +41,6 @@ class IsolationForestDetector(ForestDetector):
     max_samples: int = 256
     contamination: Any = 0.1
     random_state: Seed = None
-    _: KW_ONLY
-    backend: str | None = None
-    n_jobs: int | None = None
-    verbose: bool = False
 
-    def _cuts(self) -> tuple[int | None, bool]:
-        return 0, True
+    extension_level: ClassVar[int] = 0
+    standardize: ClassVar[bool] = True

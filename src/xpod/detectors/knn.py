@@ -5,10 +5,7 @@ from typing import Any
 
 from xpod._typing import Seed
 from xpod.algorithms import knn
-from xpod.data.rows import Rows
 from xpod.detectors.base import TableDetector
-from xpod.engine.executor import Executor
-from xpod.engine.model import Fit
 
 
 @dataclass(eq=False, repr=False)
@@ -52,19 +49,6 @@ class KNNDetector(TableDetector):
     _: KW_ONLY
     max_samples: int | None = None
     standardize: bool = False
-    backend: str | None = None
-    n_jobs: int | None = None
-    verbose: bool = False
 
+    _algorithm = knn.fit
     _records = (knn.KNNModel,)
-
-    def _fit_model(self, rows: Rows, executor: Executor) -> Fit[Any]:
-        return knn.fit(
-            rows,
-            executor,
-            seed=self.random_state,
-            n_neighbors=self.n_neighbors,
-            method=self.method,
-            max_samples=self.max_samples,
-            standardize=self.standardize,
-        )

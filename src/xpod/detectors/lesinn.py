@@ -5,10 +5,7 @@ from typing import Any
 
 from xpod._typing import HostArray, Seed
 from xpod.algorithms import lesinn
-from xpod.data.rows import Rows
 from xpod.detectors.base import TableDetector
-from xpod.engine.executor import Executor
-from xpod.engine.model import Fit
 
 
 @dataclass(eq=False, repr=False)
@@ -49,21 +46,9 @@ class LeSiNNDetector(TableDetector):
     random_state: Seed = None
     _: KW_ONLY
     standardize: bool = False
-    backend: str | None = None
-    n_jobs: int | None = None
-    verbose: bool = False
 
+    _algorithm = lesinn.fit
     _records = (lesinn.LeSiNNModel,)
-
-    def _fit_model(self, rows: Rows, executor: Executor) -> Fit[Any]:
-        return lesinn.fit(
-            rows,
-            executor,
-            seed=self.random_state,
-            n_estimators=self.n_estimators,
-            max_samples=self.max_samples,
-            standardize=self.standardize,
-        )
 
     @property
     def subsamples_(self) -> HostArray:

@@ -5,10 +5,7 @@ from typing import Any
 
 from xpod._typing import Seed
 from xpod.algorithms import mahalanobis, pca
-from xpod.data.rows import Rows
 from xpod.detectors.base import TableDetector
-from xpod.engine.executor import Executor
-from xpod.engine.model import Fit
 
 
 @dataclass(eq=False, repr=False)
@@ -63,19 +60,6 @@ class PCADetector(TableDetector):
     method: str = "pyod"
     weighted: bool = True
     standardize: bool = True
-    backend: str | None = None
-    n_jobs: int | None = None
-    verbose: bool = False
 
+    _algorithm = pca.fit
     _records = (pca.PCAModel, mahalanobis.MahalanobisModel)
-
-    def _fit_model(self, rows: Rows, executor: Executor) -> Fit[Any]:
-        return pca.fit(
-            rows,
-            executor,
-            n_components=self.n_components,
-            n_selected_components=self.n_selected_components,
-            method=self.method,
-            weighted=self.weighted,
-            standardize=self.standardize,
-        )

@@ -1,14 +1,11 @@
 """The RSHash estimator."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from xpod._typing import Seed
 from xpod.algorithms import rshash
-from xpod.data.rows import Rows
 from xpod.detectors.base import TableDetector
-from xpod.engine.executor import Executor
-from xpod.engine.model import Fit
 
 
 @dataclass(eq=False, repr=False)
@@ -50,18 +47,6 @@ class RSHashDetector(TableDetector):
     max_samples: int = 1000
     contamination: Any = 0.1
     random_state: Seed = None
-    _: KW_ONLY
-    backend: str | None = None
-    n_jobs: int | None = None
-    verbose: bool = False
 
+    _algorithm = rshash.fit
     _records = (rshash.RSHashModel,)
-
-    def _fit_model(self, rows: Rows, executor: Executor) -> Fit[Any]:
-        return rshash.fit(
-            rows,
-            executor,
-            seed=self.random_state,
-            n_estimators=self.n_estimators,
-            max_samples=self.max_samples,
-        )
