@@ -15,6 +15,7 @@ from .detectors.ecod import ECODDetector as ECODDetector
 from .detectors.extended_forest import (
     ExtendedIsolationForestDetector as ExtendedIsolationForestDetector,
 )
+from .detectors.gmm import GMMDetector as GMMDetector
 from .detectors.isolation_forest import IsolationForestDetector as IsolationForestDetector
 from .detectors.knn import KNNDetector as KNNDetector
 from .detectors.lesinn import LeSiNNDetector as LeSiNNDetector

@@ -1,6 +1,16 @@
 """Every table detector by its stable name. Commands, saved files, docs and tests read this."""
 
-from xpod.detectors import ecod, extended_forest, isolation_forest, knn, lesinn, lof, pca, rshash
+from xpod.detectors import (
+    ecod,
+    extended_forest,
+    gmm,
+    isolation_forest,
+    knn,
+    lesinn,
+    lof,
+    pca,
+    rshash,
+)
 from xpod.detectors.base import TableDetector
 from xpod.savable import saved_as
 
@@ -13,6 +23,7 @@ DETECTORS: dict[str, type[TableDetector]] = {
     "lof": lof.LOFDetector,
     "ecod": ecod.ECODDetector,
     "pca": pca.PCADetector,
+    "gmm": gmm.GMMDetector,
 }
 
 for _name, _detector in DETECTORS.items():

@@ -41,7 +41,11 @@ def test_offsets_and_tiny_units(xp, make, X):
     X = (X * 1024).round() / 1024  # so that the offsets round nothing away
     plain = make().fit(X).decision_scores_
     unit = 2.0**-30 if make.func in (xpod.LeSiNNDetector, xpod.KNNDetector) else 1
-    xp.assert_close(make().fit(xp(X * 2.0**-30)).decision_scores_, plain * unit)
+    tiny = make().fit(xp(X * 2.0**-30)).decision_scores_
+    if make.func is xpod.GMMDetector:  # a density depends on the units
+        assert np.corrcoef(xp.host(tiny), plain)[0, 1] > 0.999
+    else:
+        xp.assert_close(tiny, plain * unit)
     xp.assert_close(make().fit(xp((X + 1e4).astype(np.float32))).decision_scores_, plain)
     backend = {"jax32": "jax", "jax64": "jax", "cupy": "cupy"}.get(xp.name)
     assert_parity(make(backend=backend).fit(X + 1.77e9).decision_scores_, plain)

@@ -12,5 +12,6 @@ VARIANTS = {
     "knn-sampled": partial(
         xpod.KNNDetector, 4, "median", random_state=0, max_samples=150, standardize=True
     ),
+    "mixture": partial(xpod.GMMDetector, 3, degrees_of_freedom=8, random_state=0),
     "mahalanobis": partial(xpod.PCADetector, method="mahalanobis"),
 }

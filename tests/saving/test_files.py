@@ -19,6 +19,8 @@ from xpod.registry import DETECTORS
 from xpod.saving import migrations
 
 RELEASED = Path(__file__).parent / "format_1"
+SAMPLES = {path.stem: path for path in sorted(RELEASED.parent.glob("format_*/*.xpod"))}
+every_sample = pytest.mark.parametrize("name", [name for name in VARIANTS if name in SAMPLES])
 
 
 @pytest.fixture
@@ -75,13 +77,21 @@ def test_unfitted_estimators_and_bare_records(X, path):
     assert_array_equal(xpod.functional.score(xpod.load(path), X), xpod.functional.score(model, X))
 
 
-@pytest.mark.parametrize("name", [*DETECTORS, "mahalanobis"])
-def test_files_of_format_1_still_open(xp, name):
-    expected = json.loads((RELEASED / "expected.json").read_text())
-    detector = xpod.load(RELEASED / f"{name}.xpod")
-    xp.assert_close(detector.decision_function(xp(expected["rows"])), expected[name]["scores"])
-    assert_allclose(detector.explain(expected["rows"]), expected[name]["explained"], atol=1e-9)
-    assert detector.threshold_ == expected[name]["threshold"]
+def test_every_detector_has_a_sample_file():
+    assert not DETECTORS.keys() - SAMPLES.keys(), "run python -m tests.saving.add_sample NAME"
+
+
+@every_sample
+def test_sample_files_still_open(xp, name):
+    if SAMPLES[name].parent == RELEASED:
+        shared = json.loads((RELEASED / "expected.json").read_text())
+        expected = {"rows": shared["rows"], **shared[name]}
+    else:
+        expected = json.loads(SAMPLES[name].with_suffix(".json").read_text())
+    detector = xpod.load(SAMPLES[name])
+    xp.assert_close(detector.decision_function(xp(expected["rows"])), expected["scores"])
+    assert_allclose(detector.explain(expected["rows"]), expected["explained"], atol=1e-9)
+    assert detector.threshold_ == expected["threshold"]
     assert detector.feature_names_in_.tolist() == ["a", "b", "c"]
 
 
@@ -181,9 +191,9 @@ CORRUPTIONS = [
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("name", [*DETECTORS, "mahalanobis"])
+@every_sample
 def test_inconsistent_arrays_never_reach_a_kernel(name, rng, path):
-    whole, rows = (RELEASED / f"{name}.xpod").read_bytes(), rng.normal(size=(70, 3))
+    whole, rows = SAMPLES[name].read_bytes(), rng.normal(size=(70, 3))
     refused = 0
     for key in safetensors.numpy.load(whole):
         for corrupt in CORRUPTIONS:

@@ -1,0 +1,194 @@
+"""Fit a mixture of Gaussians or Student's t by expectation-maximisation (Peel and McLachlan)."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from xpod._typing import HostArray
+from xpod.algorithms.clustering import k_means
+from xpod.config import get_config
+from xpod.kernels.mixtures import Ellipsoids, Mixture, log_sum_exp, squared_lengths
+from xpod.kernels.scaling import no_scaling
+
+COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
+_SEED_ROUNDS = 10  # of k-means; the mixture's own rounds do the rest
+_ROUNDING = 1e-11  # of a second moment: a smaller ridge would leave a covariance singular
+_VANISHED = 1e-6  # rows in a component
+_LOWEST_TERM = -100.0  # below its row's highest; lower ones would bring slow, subnormal floats
+
+
+class FittedMixture(NamedTuple):
+    """A mixture, and how it came from the rows `z`."""
+
+    mixture: Mixture
+    iterations: int
+    likelihood: float  # the mean log density of the rows
+    gain: float  # in that, in the last iteration
+    covariance_type: str
+    z: HostArray
+    shares: HostArray  # (components, rows) each row's part in each component
+    pulls: HostArray  # the same, less for a row in the tails of Student's t
+
+    def left_out_changes(self) -> HostArray:
+        """Return how much each row's surprise grows when it leaves the last maximisation."""
+        mixture, (n_rows, width) = self.mixture, self.z.shape
+        squares = squared_lengths(self.z, no_scaling(width), mixture.ellipsoids)
+        counts = self.shares.sum(axis=1, keepdims=True)
+        if self.covariance_type == "diag":  # each column is a problem of its own
+            centres, factors = mixture.ellipsoids
+            parts = (
+                ((self.z[:, j] - centres[:, j, None]) * factors[:, j, j, None]) ** 2
+                for j in range(width)
+            )
+        else:
+            parts = (each for each in [squares])
+        is_tied = self.covariance_type == "tied"
+        pooled = np.full_like(counts, n_rows) if is_tied else counts
+        repeats = width if self.covariance_type == "spherical" else 1
+        # The centre moves away from the row, and the covariance loses the row's direction.
+        stretch = 1 / _rest(self.pulls / self.pulls.sum(axis=1, keepdims=True))
+        growth = 1 / _rest((1.0 if is_tied else self.shares) / pooled)
+        farther, log_volume = np.zeros_like(squares), width * np.log(growth)
+        for part in parts:
+            kept = _rest(self.pulls * stretch * part / (pooled * repeats))
+            farther += part * stretch**2 / (growth * kept)
+            log_volume = log_volume + repeats * np.log(kept)
+        weight = _rest(self.shares / counts) / _rest(np.array(1 / n_rows))
+        terms = mixture.peaks[:, None] + np.log(weight) - log_volume / 2 - mixture.falloff(farther)
+        if len(counts) > 1:  # a component of one row is gone without it
+            terms[counts - self.shares < 0.5 * self.shares] = -np.inf
+        before = log_sum_exp(mixture.peaks[:, None] - mixture.falloff(squares))
+        return before - log_sum_exp(terms) if n_rows > len(counts) else np.zeros(n_rows)
+
+
+def _rest(share: HostArray) -> HostArray:
+    return np.maximum(1 - share, 1e-12)  # type: ignore[no-any-return]
+
+
+def fit_mixture(
+    z: HostArray,
+    rng: np.random.Generator,
+    n_components: int,
+    *,
+    ridge: float | HostArray = 1e-6,
+    degrees: float | None = None,
+    covariance_type: str = "full",
+    tol: float = 1e-3,
+    max_iter: int = 100,
+) -> FittedMixture:
+    """Fit up to `n_components` to float64 rows near 1 in size, with no wild value.
+
+    `ridge` is added to each column's variance. The iteration starts from k-means, and ends
+    when the mean log density gains less than `tol`.
+    """
+    width, moments_of = z.shape[1], _moments_of(z, n_components)
+    units, labels = no_scaling(width), k_means(z, rng, n_components, _SEED_ROUNDS)[1]
+    shares = pulls = (labels == np.arange(labels.max() + 1)[:, None]).astype(float)
+    likelihood, gain, iterations = -math.inf, math.inf, 0
+    while True:
+        counts, moments = shares.sum(axis=1), moments_of(pulls)
+        mixture = _maximise(counts, moments, ridge, degrees, covariance_type)
+        if abs(gain) < tol or iterations == max_iter:
+            progress = iterations, likelihood, gain
+            return FittedMixture(mixture, *progress, covariance_type, z, shares, pulls)
+        squares = squared_lengths(z, units, mixture.ellipsoids)
+        shares, mean = _expect(mixture.peaks[:, None] - mixture.falloff(squares))
+        likelihood, gain, iterations = mean, mean - likelihood, iterations + 1
+        if not (is_alive := shares.sum(axis=1) > _VANISHED).all():
+            shares, squares = shares[is_alive], squares[is_alive]
+        pulls = shares if degrees is None else shares * (degrees + width) / (degrees + squares)
+
+
+def _expect(terms: HostArray) -> tuple[HostArray, float]:
+    """Turn log densities (components, rows) into shares. Return the mean log density too."""
+    highest = terms.max(axis=0)
+    terms -= highest
+    np.exp(np.maximum(terms, _LOWEST_TERM, out=terms), out=terms)
+    totals = terms.sum(axis=0)
+    terms *= 1 / totals
+    return terms, float(np.mean(highest + np.log(totals)))
+
+
+def _moments_of(z: HostArray, n_components: int) -> Callable[[HostArray], HostArray]:
+    """Return a function from weights to the weighted sums of the outer products of (1, z)."""
+    by_column = np.concat([np.ones((1, len(z))), z.T])
+    size = len(by_column)
+    if size > 8 * n_components or 4 * size**2 * len(z) > get_config().working_bytes // 2:
+        return lambda weights: np.array([(a := by_column * w) @ a.T for w in np.sqrt(weights)])
+    # With the products made once, one matrix product serves all the components.
+    products, places = np.empty((size * (size + 1) // 2, len(z))), np.empty((size, size), np.intp)
+    for row in range(size):
+        start = row * (row + 1) // 2
+        np.multiply(by_column[: row + 1], by_column[row], out=products[start : start + row + 1])
+        places[row, : row + 1] = places[: row + 1, row] = np.arange(start, start + row + 1)
+    return lambda weights: (weights @ products.T)[:, places]
+
+
+def _maximise(
+    counts: HostArray,
+    moments: HostArray,
+    ridge: float | HostArray,
+    degrees: float | None,
+    covariance_type: str,
+) -> Mixture:
+    sums, squares = moments[:, 0, 1:], moments[:, 1:, 1:] / counts[:, None, None]
+    centres, weights = sums / moments[:, 0, :1], counts / counts.sum()
+    covariances = squares - centres[:, :, None] * (sums / counts[:, None])[:, None, :]
+    sizes, identity = squares.diagonal(0, 1, 2), np.eye(centres.shape[1])
+    if covariance_type == "tied":
+        covariances[:], sizes = np.tensordot(weights, covariances, 1), sizes.max(axis=0)
+    elif covariance_type == "diag":
+        covariances *= identity
+    elif covariance_type == "spherical":
+        covariances = covariances.diagonal(0, 1, 2).mean(axis=1)[:, None, None] * identity
+        sizes = sizes.max(axis=1, keepdims=True)
+    return mixture_of(weights, centres, with_ridge(covariances, ridge, sizes), degrees)
+
+
+def with_ridge(covariances: HostArray, ridge: float | HostArray, sizes: HostArray) -> HostArray:
+    """Add to the variances at least what rounding may have taken from second moments `sizes`."""
+    added = np.maximum(ridge, _ROUNDING * np.maximum(sizes, _ROUNDING))
+    return covariances + added[..., None] * np.eye(covariances.shape[-1])
+
+
+def mixture_of(
+    weights: HostArray, centres: HostArray, covariances: HostArray, degrees: float | None = None
+) -> Mixture:
+    """Return the record of these components."""
+    ellipsoids = ellipsoids_of(centres, covariances)
+    peaks = np.log(weights) + _log_peaks(ellipsoids, degrees)
+    return Mixture(ellipsoids, peaks, None if degrees is None else np.asarray(float(degrees)))
+
+
+def with_tails(mixture: Mixture, degrees: float | None) -> Mixture:
+    """Return the same components with other tails. None makes them Gaussian."""
+    peaks = np.log(weights_of(mixture)) + _log_peaks(mixture.ellipsoids, degrees)
+    tails = None if degrees is None else np.asarray(float(degrees))
+    return Mixture(mixture.ellipsoids, peaks, tails)
+
+
+def weights_of(mixture: Mixture) -> HostArray:
+    """Return the components' shares of the whole."""
+    degrees = None if mixture.degrees is None else float(mixture.degrees)
+    logs = mixture.peaks - _log_peaks(mixture.ellipsoids, degrees)
+    return np.exp(logs - log_sum_exp(logs))  # type: ignore[no-any-return]
+
+
+def ellipsoids_of(centres: HostArray, covariances: HostArray) -> Ellipsoids:
+    """Return the ellipsoids of positive definite covariances."""
+    from scipy.linalg.lapack import dtrtri
+
+    inverses = [dtrtri(root, lower=True)[0] for root in np.linalg.cholesky(covariances)]
+    return Ellipsoids(centres, np.array(inverses, order="C"))
+
+
+def _log_peaks(ellipsoids: Ellipsoids, degrees: float | None) -> HostArray:
+    """Return the log density of each component at its centre."""
+    half = ellipsoids.centres.shape[1] / 2
+    constant = -half * math.log(2 * math.pi)
+    if degrees is not None:
+        constant = math.lgamma(degrees / 2 + half) - math.lgamma(degrees / 2)
+        constant -= half * math.log(degrees * math.pi)
+    return constant + np.log(ellipsoids.factors.diagonal(0, 1, 2)).sum(axis=1)  # type: ignore[no-any-return]

@@ -1,0 +1,15 @@
+"""When a model's own rows look so much more ordinary than new ones that it matters.
+
+It matters from a twentieth of the scores' deviation, which adds a seventh to the false
+alarms at a level of 1%. Below that, scores keep their textbook definitions.
+"""
+
+import math
+
+_NEGLIGIBLE = 0.05
+
+
+def overfits_covariance(n_rows: int, n_features: int) -> bool:
+    """Return it for squared Mahalanobis distances."""
+    shift = n_features * (n_features + 2) / n_rows
+    return shift > _NEGLIGIBLE * math.sqrt(2 * n_features)

@@ -1,0 +1,61 @@
+"""A sample of the rows in a model's units, and which of its values are wild."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xpod._typing import HostArray
+from xpod.algorithms.robust import robust_scale
+from xpod.algorithms.sampling import generator, sample_size, sampled_positions
+from xpod.algorithms.scaling import fit_scaling
+from xpod.data.rows import Rows
+from xpod.engine.checks import check_flag, check_model_size
+from xpod.kernels.scaling import Scaling, rescale
+
+_MEDIAN_ROWS = 1024
+
+
+class Sample(NamedTuple):
+    """Some of the training rows."""
+
+    scaling: Scaling
+    positions: HostArray
+    z: HostArray  # (rows, columns) in the units of `scaling`
+
+    def without(self, is_wild: HostArray) -> "Sample":
+        """Return the rows that hold no wild value.
+
+        Where most rows hold one, they must serve, with the median in its place.
+        """
+        is_kept = ~is_wild.any(axis=1)
+        if is_kept.mean() > 0.5:
+            return Sample(self.scaling, self.positions[is_kept], self.z[is_kept])
+        return self._replace(z=np.where(is_wild, np.median(self.z, axis=0), self.z))
+
+    def tame(self) -> "Sample":
+        """Return the sample without its wild values."""
+        return self.without(wild_values(self.z))
+
+
+def draw_sample(
+    rows: Rows, rng: np.random.Generator, max_samples: int | None, *, standardize: bool
+) -> Sample:
+    """Bring up to `max_samples` rows to the host."""
+    size = sample_size(rows, max_samples)
+    check_model_size(4 * size * rows.shape[1], "max_samples")
+    positions = sampled_positions(rows, rng, size)
+    scaling = fit_scaling(rows, generator(0), standardize=check_flag("standardize", standardize))
+    return Sample(scaling, positions, np.ascontiguousarray(rescale(rows.take(positions), scaling)))
+
+
+def tame_range(values: HostArray) -> tuple[HostArray, HostArray]:
+    """Return, for each column, the two levels beyond which a value is wild."""
+    median = np.median(values[:: -(-len(values) // _MEDIAN_ROWS)], axis=0)
+    reach = robust_scale(values - median).reach
+    return median - reach, median + reach
+
+
+def wild_values(values: HostArray) -> HostArray:
+    """Return whether each value is wild in its column."""
+    low, high = tame_range(values)
+    return (values < low) | (values > high)
