@@ -183,3 +183,32 @@ def test_sharded_rows_stay_sharded():
     devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
     code = "from tests.backends.test_jax import check_sharding; check_sharding()"
     subprocess.run([sys.executable, "-c", code], env=os.environ | devices, check=True)
+
+
+@pytest.mark.parametrize(
+    "detector",
+    [xpod.LeSiNNDetector(), xpod.LeSiNNDetector(4, 64), xpod.KNNDetector(1)],
+    ids=["scanned sets", "sifted sets", "knn"],
+)
+def test_gradients_on_embeddings_keep_to_the_budget(detector, rng):
+    X = rng.standard_normal((708, 768), np.float32)
+    model = detector.set_params(random_state=0).fit(X[8:]).model_
+    gradient = jax.jit(jax.grad(lambda rows: functional.score(model, rows).sum()))
+    compiled = gradient.lower(jax.ShapeDtypeStruct((4096, 768), "float32")).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < xpod.get_config().working_bytes
+    gaps = X[:8, None, None] - getattr(model, "sampled_rows", X[None, 8:])
+    lengths = np.linalg.norm(gaps, axis=3, keepdims=True)
+    towards = np.take_along_axis(gaps / lengths, lengths.argmin(2)[..., None], 2)
+    assert_allclose(compiled(np.resize(X[:8], (4096, 768)))[:8], towards.mean((1, 2)), atol=1e-6)
+
+
+def test_sifted_neighbours_export_for_any_row_count(rng):
+    X = rng.standard_normal((400, 12), np.float32)
+    X[::2] += 1e4  # so far from the centre, the sift settles no row
+    score = jax.jit(partial(functional.score, xpod.KNNDetector().fit(X[70:]).model_))
+    exported = jax.export.export(score)(
+        jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 12"), "f")
+    )
+    assert_parity(
+        np.asarray(exported.call(X[:70])), xpod.KNNDetector().fit(X[70:]).decision_function(X[:70])
+    )

@@ -121,7 +121,8 @@ class Backend:
     def hold(self, array: Array) -> Array:
         """Return an array of this library, or of NumPy, ready to be kept in a model."""
         is_host = isinstance(array, np.ndarray | np.generic)
-        return self.from_host(array) if is_host else array
+        # A new object: kernels remember layouts by identity, and a caller may edit its record.
+        return self.from_host(array) if is_host else array[...]
 
     def forget_traces(self) -> None:
         """Drop compiled functions that may hold a model that has since changed."""
@@ -131,6 +132,10 @@ class Backend:
     def take(self, array: Array, indices: Array) -> Array:
         """Gather along the first axis. The caller promises indices in range, none negative."""
         return self.xp.take(array, indices, axis=0)
+
+    def detach(self, array: Array) -> Array:
+        """Return `array` as a constant to any gradient."""
+        return array
 
     def dot(self, left: Array, right: Array) -> Array:
         """Return dot products along the last axis, at the full precision of the type."""
@@ -177,6 +182,14 @@ class Backend:
 
     def repeat(self, step: Callable[[Carry], Carry], carry: Carry, times: int) -> Carry:
         for _ in range(times):
+            carry = step(carry)
+        return carry
+
+    def repeat_while(
+        self, is_due: Callable[[Carry], Array], step: Callable[[Carry], Carry], carry: Carry
+    ) -> Carry:
+        """Apply `step` while ``is_due(carry)``. All that it reads must be `detach`ed."""
+        while is_due(carry):
             carry = step(carry)
         return carry
 

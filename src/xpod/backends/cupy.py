@@ -76,10 +76,6 @@ class CupyBackend(Backend):
         with self.active():
             return cupy.asnumpy(array)  # type: ignore[no-any-return]
 
-    def hold(self, array: Array) -> Array:
-        # Kernels remember their layouts by identity, and a caller may edit its own record.
-        return super().hold(array).view()
-
     def take(self, array: Array, indices: Array) -> Array:
         with self.active():
             return array.take(indices, axis=0)

@@ -103,9 +103,9 @@ class JaxBackend(Backend):
 
     def hold(self, array: Array) -> Array:
         # What is made while tracing must not outlive the trace, so NumPy arrays stay such.
-        if self.is_tracing and isinstance(array, np.ndarray | np.generic):
-            return self._narrowed(array)
-        return super().hold(array)
+        if not isinstance(array, np.ndarray | np.generic):
+            return array
+        return (self._narrowed if self.is_tracing else self.from_host)(np.asarray(array))
 
     def forget_traces(self) -> None:
         jax.clear_caches()
@@ -122,6 +122,9 @@ class JaxBackend(Backend):
             wrap_negative_indices=False,
             out_sharding=sharding if sharding.mesh.explicit_axes else None,
         )
+
+    def detach(self, array: Array) -> Array:
+        return lax.stop_gradient(array)
 
     # XLA fuses elementwise steps with what feeds them, but on the CPU not reductions.
 
@@ -163,6 +166,11 @@ class JaxBackend(Backend):
     def repeat(self, step: Callable[[Carry], Carry], carry: Carry, times: int) -> Carry:
         return lax.fori_loop(0, times, lambda _, carry: step(carry), carry)  # type: ignore[no-any-return]
 
+    def repeat_while(
+        self, is_due: Callable[[Carry], Array], step: Callable[[Carry], Carry], carry: Carry
+    ) -> Carry:
+        return lax.while_loop(is_due, step, carry)  # type: ignore[no-any-return]
+
     def fold(
         self,
         step: Callable[..., Carry],
@@ -170,13 +178,15 @@ class JaxBackend(Backend):
         arrays: Sequence[Array | None],
         group: int,
     ) -> Carry:
-        count = leading_size(arrays)
+        count, step = leading_size(arrays), jax.checkpoint(step)  # a gradient keeps carries alone
+
+        def apply(number: Array, carry: Carry) -> Carry:
+            cut = partial(lax.dynamic_slice_in_dim, start_index=number * group, slice_size=group)
+            return step(carry, *jax.tree.map(cut, list(arrays)))
+
         whole = count - count % group if count > group else 0
         if whole:
-            groups = jax.tree.map(
-                lambda array: array[:whole].reshape(-1, group, *array.shape[1:]), list(arrays)
-            )
-            carry, _ = lax.scan(lambda carry, some: (step(carry, *some), None), carry, groups)
+            carry = lax.fori_loop(0, whole // group, apply, carry)
         return step(carry, *slice_all(arrays, whole, count)) if whole < count else carry
 
 

@@ -1,13 +1,14 @@
 """Euclidean distances, as the primitives that need them compute them.
 
 Differences are taken directly. The faster-looking |a|^2 - 2ab + |b|^2 cancels near a
-stored point and far from the origin, and on a GPU its matrix product may round to TF32.
+stored point and far from the origin, so `kernels.sifting` uses it only to rule points out.
 """
 
 import math
 
 from xpod._typing import Array
 from xpod.backends import backend_for
+from xpod.kernels.fusion import primitive
 from xpod.kernels.scaling import Scaling, rescale_rows
 
 _COLUMNS_AT_ONCE = 16  # XLA fuses this many, and falls off a cliff at 64
@@ -18,8 +19,9 @@ def square_limit(largest_float: float) -> float:
     return math.sqrt(largest_float) * 2.0**-16
 
 
-def shrunk_columns(X: Array, scaling: Scaling) -> tuple[Array, Array, Array]:
-    """Return the scaled rows as (columns, rows), their zeros, and how far each was shrunk.
+@primitive
+def shrunk_rows(X: Array, scaling: Scaling) -> tuple[Array, Array, Array]:
+    """Return the scaled rows, their zeros as in `rescale_rows`, and how far each was shrunk.
 
     Seen from a row too large to square, every stored point is at the origin, so its
     distances shrink with it.
@@ -28,8 +30,25 @@ def shrunk_columns(X: Array, scaling: Scaling) -> tuple[Array, Array, Array]:
     z, zeros = rescale_rows(X, scaling)
     reach = xp.max(xp.abs(z), axis=1)
     shrink = xp.maximum(reach * (1 / square_limit(xp.finfo(z.dtype).max)), 1.0)
-    z = (z / shrink[:, None]).T
-    return xp.reshape(xp.reshape(z, (-1,)), z.shape), zeros, shrink
+    return z / shrink[:, None], zeros, shrink
+
+
+def shrunk_columns(X: Array, scaling: Scaling) -> tuple[Array, Array, Array]:
+    """Return `shrunk_rows` with the rows as (columns, rows)."""
+    z, zeros, shrink = shrunk_rows(X, scaling)
+    return transposed(z), zeros, shrink
+
+
+def transposed(z: Array) -> Array:
+    """Return a matrix transposed, in memory too."""
+    xp = backend_for(z).xp
+    return xp.reshape(xp.reshape(z.T, (-1,)), (z.shape[1], -1))
+
+
+def squares_to(z: Array, points: Array) -> Array:
+    """Return the squared distances (rows, any) to each row's own `points` (rows, any, columns)."""
+    gaps = points - z[:, None, :]
+    return finite(backend_for(z).dot(gaps, gaps))
 
 
 def squared_distances(points: Array, by_column: Array) -> Array:

@@ -53,7 +53,9 @@ def once_per_record(arrange: Callable[..., Result]) -> Callable[..., Result]:
         if key not in layouts:
             with arranging:
                 if key not in layouts:
-                    layouts[key] = arrange(record, *context)
+                    layout = arrange(record, *context)
+                    backend_for(anchor).synchronize()  # other streams will read it
+                    layouts[key] = layout
                     weakref.finalize(anchor, layouts.pop, key, None)
         return layouts[key]
 

@@ -13,3 +13,8 @@ def mixed(word: Any) -> Any:
     word = (word ^ ((word >> 16) & 0xFFFF)) * 0x21F0AAAD
     word = (word ^ ((word >> 15) & 0x1FFFF)) * 0x735A2D97
     return word ^ ((word >> 15) & 0x1FFFF)
+
+
+def bar(distance: Any, margin: Any, floor: Any) -> Any:
+    """Return the bar of `kernels.sifting`. The constant covers squares that underflow."""
+    return (distance + margin) * (distance + margin) + 2.0**-100 - floor

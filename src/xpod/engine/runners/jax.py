@@ -53,7 +53,8 @@ class JaxRunner(Runner):
         n_rows, rows = X.shape[0], self.block_rows(model, X.shape[1])
         if self.backend.is_tracing or self.backend.is_sharded:
             return _score(model, X, rows)
-        scores = _score(model, jnp.pad(X, ((0, _bucket(n_rows) - n_rows), (0, 0))), rows)
+        # Filled up with its own rows: a made-up one may be equally near to all stored points.
+        scores = _score(model, jnp.resize(X, (_bucket(n_rows), X.shape[1])), rows)
         advance(n_rows)
         return scores[:n_rows]
 
@@ -64,8 +65,7 @@ class JaxRunner(Runner):
 
         def score_block(start: int) -> None:
             block = blocks.read(start, min(start + size, n_rows))
-            padded = np.zeros((size, n_features), blocks.dtype)
-            padded[: len(block)] = block
+            padded = np.resize(block.astype(blocks.dtype, copy=False), (size, n_features))
             with jax.enable_x64(self.backend.has_x64):  # a caller's context ends at its own thread
                 scores = _score(model, jax.device_put(padded, self.backend.device), rows)
             blocks.write(start, np.array(scores)[: len(block)])
