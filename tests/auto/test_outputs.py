@@ -78,7 +78,7 @@ def test_a_failure_is_recorded(tmp_path):
         AnomalyDetector(preprocessor=None, outputs_dir=tmp_path).fit([[np.nan]])
     assert events(tmp_path)[-1] == ("stage_failed", "preprocess")
     with pytest.raises(TypeError, match="cannot be saved without pickle"):
-        AnomalyDetector(AnomalyConfig("single", "HBOS"), outputs_dir=tmp_path).fit([[1], [2]])
+        AnomalyDetector(AnomalyConfig("single", "KDE"), outputs_dir=tmp_path).fit([[1], [2]])
     assert set(contents(tmp_path)) == {"events.ndjson"}
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from pyod.models.hbos import HBOS
+from pyod.models.kde import KDE
 from pyod.utils.ad_engine import ADEngine
 from sklearn.metrics import roc_auc_score
 
@@ -75,10 +75,10 @@ def test_the_pyod_router_follows_adengine(rng, shape):
 
 def test_a_pyod_detector_by_name(rng, tmp_path):
     X = rng.normal(size=(200, 3))
-    detector = fitted(X, None, mode="single", detector_name="hbos")
-    expected = HBOS().fit(X).decision_function(X)
+    detector = fitted(X, None, mode="single", detector_name="kde")
+    expected = KDE().fit(X).decision_function(X)
     np.testing.assert_array_equal(detector.decision_function(X), expected)
-    with pytest.raises(TypeError, match="PyOD's hbos cannot be saved without pickle"):
+    with pytest.raises(TypeError, match="PyOD's kde cannot be saved without pickle"):
         xpod.save(detector.to_pipeline(), tmp_path / "p")
     with pytest.raises(ValueError, match=r"'hobs' is none of xpod's \(rshash, "):
         fitted(X, mode="single", detector_name="hobs")

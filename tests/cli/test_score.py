@@ -111,5 +111,5 @@ def test_what_does_not_fit_is_named(fit, command, write):
     assert "not an xpod model" in error(ORDERS, write("x", "other"))
     xpod.save(xpod.PCADetector(), "plain")
     assert "holds a PCADetector" in error(ORDERS, "plain")
-    assert "pickle" in command("fit", ORDERS, "--model", "m", "--detector", "hbos", status=1).err
+    assert "pickle" in command("fit", ORDERS, "--model", "m", "--detector", "kde", status=1).err
     assert "an input" in command("fit", "table.csv", "--model", "table.csv", status=1).err

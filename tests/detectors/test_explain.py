@@ -13,11 +13,14 @@ def odd_in_one_column(rows, rng, change):
 
 
 @pytest.mark.parametrize(
-    ("name", "width"), [*((name, 20) for name in VARIANTS), ("eif", 150), ("lesinn", 150)]
+    ("name", "width"),
+    # Among random directions, a large value is not odd to the cosine.
+    [*((name, 20) for name in VARIANTS if "cosine" not in name), ("eif", 150), ("lesinn", 150)],
 )
 def test_the_odd_column_ranks_first(name, width, rng):
-    units = 1 if name in ("lesinn", "knn", "lof") else 10 ** rng.uniform(-3, 3, width)
-    detector = VARIANTS[name]().fit(rng.normal(size=(2000, width)) * units)
+    detector = VARIANTS[name]()
+    units = 10 ** rng.uniform(-3, 3, width) if getattr(detector, "standardize", True) else 1
+    detector.fit(rng.normal(size=(2000, width)) * units)
     rows, columns = odd_in_one_column(
         rng.normal(size=(200, width)), rng, lambda values: 6 * np.sign(values)
     )
@@ -26,7 +29,9 @@ def test_the_odd_column_ranks_first(name, width, rng):
     assert np.mean(contributions.argmax(axis=1) == columns) >= 0.9
 
 
-@pytest.mark.parametrize("name", ["rshash", "lesinn", "eif", "knn", "lof", "mahalanobis"])
+@pytest.mark.parametrize(
+    "name", ["rshash", "lesinn", "eif", "knn", "knn-cosine", "lof", "mahalanobis", "gmm", "mcd"]
+)
 def test_a_value_that_is_odd_only_beside_its_correlates(name, rng):
     def draw(n_rows):
         return rng.normal(size=(n_rows, 5)).repeat(4, axis=1) + rng.normal(size=(n_rows, 20)) / 7

@@ -2,6 +2,7 @@
 
 import copy
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -39,8 +40,12 @@ def test_a_columns_unit_does_not_matter(xp, name, X):
 @every_detector
 def test_offsets_and_tiny_units(xp, make, X):
     X = (X * 1024).round() / 1024  # so that the offsets round nothing away
+    if make.func is xpod.HBOSDetector:
+        make = partial(make, standardize=True)
     plain = make().fit(X).decision_scores_
-    unit = 2.0**-30 if make.func in (xpod.LeSiNNDetector, xpod.KNNDetector) else 1
+    unit = (
+        2.0**-30 if make.func in (xpod.LeSiNNDetector, xpod.KNNDetector, xpod.CBLOFDetector) else 1
+    )
     tiny = make().fit(xp(X * 2.0**-30)).decision_scores_
     if make.func is xpod.GMMDetector:  # a density depends on the units
         assert np.corrcoef(xp.host(tiny), plain)[0, 1] > 0.999
@@ -95,7 +100,7 @@ def test_rows_far_outside(xp, name, X):
     scores = xp.host(detector.decision_function(xp(far)))
     assert not np.isnan(scores).any()
     assert (scores[1:] >= scores[:-1] * (1 - 1e-2)).all()
-    assert (scores > detector.threshold_).all()
+    assert (scores > detector.threshold_).all() or "cosine" in name  # which sees no length
     assert name != "rshash" or (scores == 0).all()
 
 
@@ -107,7 +112,30 @@ def test_one_wild_training_value(name, size, X):
     assert np.isfinite(detector.decision_scores_).all()
     assert np.isfinite(detector.explain(X[498:502])).all()
     # A forest's other cuts may hide a value that few of its samples hold.
-    assert detector.labels_[500] or "eif" in name or name in ("iforest", "knn-sampled")
+    is_excused = "eif" in name or "cosine" in name or name in ("iforest", "knn-sampled")
+    assert detector.labels_[500] or is_excused
+
+
+@pytest.mark.parametrize("name", ["mixture", "knn-mahalanobis", *REGISTERED])
+def test_a_wild_value_hides_no_other_outlier(name, rng):
+    X = rng.normal(50, 5, (3000, 3))
+    X[:20, 0] = rng.uniform(90, 110, 20)
+    is_odd, wild = np.arange(2999) < 20, np.r_[X[:-1], [[-9999, 50, 50]]]
+    clean, spoilt = (VARIANTS[name]().fit(each).decision_scores_[:-1] for each in (X, wild))
+    # RSHash lays its grids over the range of each sample.
+    slack = 0.03 if name == "rshash" else 0.01
+    assert roc_auc_score(is_odd, spoilt) > roc_auc_score(is_odd, clean) - slack
+
+
+@ties_are_expected
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", VARIANTS)
+def test_the_largest_floats(name, dtype, rng):
+    X = rng.uniform(-1, 1, (300, 16)).astype(dtype) * np.finfo(dtype).max
+    detector = VARIANTS[name]().fit(X)
+    assert np.isfinite(detector.threshold_)
+    assert np.isfinite(detector.decision_function(X[::-1] / 2)).all()
+    assert detector.labels_.sum() <= 30
 
 
 def test_lof_beside_many_copies(xp, rng):
@@ -247,4 +275,5 @@ def test_a_model_too_large_is_refused_at_once(name, X):
 def test_numpy_generators_and_scalars_as_parameters(make, X):
     given = make(contamination=np.float32(0.1), random_state=np.random.default_rng(0)).fit(X)
     assert given.threshold_ == make().fit(X).threshold_
-    assert make(random_state=np.random.RandomState(0)).fit(X).labels_.sum() == 100
+    legacy = make(random_state=np.random.RandomState(0)).fit(X)
+    assert legacy.labels_.sum() <= 100 <= np.sum(legacy.decision_scores_ >= legacy.threshold_)

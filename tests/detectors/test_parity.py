@@ -61,7 +61,7 @@ def test_tree_kernels_on_any_shape(dtype, width, size, trees, terms):
 
 
 @ties_are_expected
-@pytest.mark.parametrize("name", ["rshash", "lesinn", "knn", "lof", "ecod", "pca", "mahalanobis"])
+@pytest.mark.parametrize("name", [name for name in VARIANTS if "eif" not in name])
 @given(
     n_rows=st.sampled_from([1, 2, 3, 17, 64, 65, 200]),
     width=st.sampled_from([1, 2, 3, 17, 37]),

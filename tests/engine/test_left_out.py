@@ -14,12 +14,12 @@ from xpod.kernels.scaling import no_scaling
 
 @pytest.mark.filterwarnings("ignore:.*rows were flagged")
 @pytest.mark.parametrize("n_rows", [300, 3000])
-@pytest.mark.parametrize("name", ["rshash", "lesinn", "eif", "iforest", "knn-sampled"])
+@pytest.mark.parametrize("name", VARIANTS)
 def test_equal_rows_get_equal_scores(xp, name, n_rows, rng):
     X = rng.integers(0, 5, (n_rows, 3)).astype(np.float32)
     detector = VARIANTS[name]()
-    if name != "knn-sampled":
-        detector.set_params(n_estimators=5, max_samples=200)
+    small = {"n_estimators": 5, "max_samples": 200}
+    detector.set_params(**{key: small[key] for key in small.keys() & detector.get_params()})
     scores = xp.host(detector.fit(xp(X)).decision_scores_)
     _, first, which = np.unique(X, axis=0, return_index=True, return_inverse=True)
     assert_array_equal(scores, scores[first][which])

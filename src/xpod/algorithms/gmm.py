@@ -25,7 +25,6 @@ from xpod.savable import check_floats, require, saved_as
 
 _SMALLEST_CLUSTER = 0.01  # of the rows
 _RIDGE = 1e-6  # scikit-learn's, which would drown a column in small units
-_MOST_BY_DEFAULT, _MOST_RIDGE = 0.01, 1e30
 
 
 @saved_as("record.gmm")
@@ -128,8 +127,8 @@ def _model(scaling: Scaling, mixture: Mixture, iterations: int, gain: float) -> 
 
 def _ridge(reg_covar: float | None, scaling: Scaling) -> HostArray:
     """Return it in the model's units, in which a column's variance is about 1."""
-    given, most = (_RIDGE, _MOST_BY_DEFAULT) if reg_covar is None else (reg_covar, _MOST_RIDGE)
-    return np.minimum(given * scaling.factor * scaling.factor, most)  # type: ignore[no-any-return]
+    ridge = (_RIDGE if reg_covar is None else reg_covar) * scaling.factor * scaling.factor
+    return np.where(ridge < 1, ridge, _RIDGE if reg_covar is None else np.minimum(ridge, 1e30))
 
 
 def _is_cluster(z: HostArray, is_wild: HostArray, n_components: int) -> HostArray:

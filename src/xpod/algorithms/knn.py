@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from xpod._typing import Array, HostArray, Seed
-from xpod.algorithms.reference import MOST_POINTS, keep_rows
+from xpod.algorithms.metrics import Metric, check_metric, with_cost_of
+from xpod.algorithms.reference import MOST_POINTS, keep_rows, search
 from xpod.backends import backend_for
 from xpod.data.rows import Rows
 from xpod.engine.checks import check_choice, check_count
@@ -16,7 +17,7 @@ from xpod.engine.scorer import Scorer
 from xpod.kernels.distances import finite
 from xpod.kernels.ensembles import Cost
 from xpod.kernels.indexing import take
-from xpod.kernels.neighbours import Reference, neighbours
+from xpod.kernels.neighbours import Reference
 from xpod.kernels.scaling import Scaling
 from xpod.savable import check_floats, check_integers, require, saved_as
 
@@ -29,19 +30,22 @@ class KNNModel(NamedTuple):
     reference: Reference
     counts: Array  # (points,) int32: the copies of each point
     shares: Array  # (k + 1,) the joint weight of the nearest 0, 1, ... k rows, in score units
+    metric: Metric | None = None
 
     @property
-    def _searched(self) -> int:
+    def searched(self) -> int:
         return int(min(self.shares.shape[-1] - 1, self.counts.shape[-1]))
 
     @property
     def cost(self) -> Cost:
-        return self.reference.cost(self._searched)
+        return with_cost_of(self.metric, self.reference.cost(self.searched))
 
     def score(self, X: Array) -> Array:
         """Return the weighted sum of the distances to the k nearest rows."""
-        xp, k = backend_for(X).xp, self.shares.shape[0] - 1
-        distances, found = neighbours(X, self.scaling, self.reference, self._searched)
+        return self.weigh(*search(X, self.scaling, self.metric, self.reference, self.searched))
+
+    def weigh(self, distances: Array, found: Array) -> Array:
+        xp, k = backend_for(found).xp, self.shares.shape[0] - 1
         ranks = xp.cumulative_sum(
             take(self.counts, found), axis=1, dtype=xp.int32, include_initial=True
         )
@@ -49,7 +53,7 @@ class KNNModel(NamedTuple):
         return finite(xp.sum(finite(distances) * (shares[:, 1:] - shares[:, :-1]), axis=1))
 
     def check(self) -> None:
-        points = self.reference.check_for(self.scaling.n_features)
+        points = self.reference.check_for(check_metric(self.metric, self.scaling.n_features))
         check_integers("counts", self.counts, range(1, MOST_POINTS + 1), points)
         require(self.counts.sum() <= MOST_POINTS, "the counts are too large")
         require(check_floats("shares", self.shares, None)[0] > 1, "there are no neighbours")
@@ -63,20 +67,33 @@ def fit(
     n_neighbors: int,
     method: str,
     max_samples: int | None,
+    metric: str,
     standardize: bool,
 ) -> Fit[KNNModel]:
     """Keep the rows, or a sample of them."""
     k = check_count("n_neighbors", n_neighbors)
     check_choice("method", method, ("largest", "mean", "median"))
-    kept = keep_rows(rows, seed=seed, max_samples=max_samples, standardize=standardize, per_point=4)
+    kept = keep_rows(
+        rows,
+        seed=seed,
+        max_samples=max_samples,
+        metric=metric,
+        standardize=standardize,
+        per_point=4,
+    )
     k = max(1, min(k, len(kept.sampled) - 1))
-    shares = _shares(method, k) / (1.0 if standardize else kept.scaling.factor[0])
-    model = KNNModel(kept.scaling, kept.reference, kept.counts, shares)
+    shares = _shares(method, k) * kept.space.unit
+    model = KNNModel(kept.space.scaling, kept.reference, kept.counts, shares, kept.space.metric)
 
     def training_scores() -> Array:
         # A row's nearest is itself or a copy, so that rank gets no weight.
-        without_nearest = Scorer(model._replace(shares=np.concat([[0.0], shares])))
-        scores = without_nearest.score(Rows(kept.distinct), executor)
+        others = model._replace(shares=np.concat([[0.0], shares]))
+        if kept.is_overfit:
+            distances, found = kept.own_neighbours(others.searched, executor)
+            scores = others.weigh(kept.left_out(distances, found), found)
+            scores = finite(scores.astype(distances.dtype))
+        else:
+            scores = Scorer(others).score(Rows(kept.distinct), executor)
         return with_known_scores(model, rows, executor, kept.sampled, scores[kept.point_of])
 
     return Fit(model, training_scores)

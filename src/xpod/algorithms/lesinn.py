@@ -4,11 +4,16 @@ from functools import partial
 from typing import NamedTuple
 
 from xpod._typing import Array, Seed
+from xpod.algorithms.metrics import Metric, Space, check_metric, fit_space, measured, with_cost_of
 from xpod.algorithms.sampling import draw_samples, generator
-from xpod.algorithms.scaling import fit_scaling
 from xpod.backends import backend_for
 from xpod.data.rows import Rows
-from xpod.engine.checks import check_count, check_fittable, check_flag, check_model_size
+from xpod.engine.checks import (
+    check_choice,
+    check_count,
+    check_fittable,
+    check_model_size,
+)
 from xpod.engine.executor import Executor
 from xpod.engine.left_out import with_member_changes
 from xpod.engine.model import Fit, map_arrays
@@ -17,7 +22,7 @@ from xpod.kernels.distances import finite, root
 from xpod.kernels.ensembles import Cost
 from xpod.kernels.nearest import PointSets, sum_nearest
 from xpod.kernels.neighbours import Reference, neighbours
-from xpod.kernels.scaling import Scaling, no_scaling, rescale
+from xpod.kernels.scaling import Scaling, no_scaling
 from xpod.savable import check_floats, saved_as
 
 _FEW_ROWS = 64  # in a subsample: comparing all pairs is sooner done than a search is set up
@@ -32,20 +37,24 @@ class LeSiNNModel(NamedTuple):
     subsamples: PointSets
     unit: Array  # () the score of one model unit of distance
     sampled_rows: Array  # (subsamples, rows, columns) in the user's units; not used to score
+    metric: Metric | None = None
 
     @property
     def cost(self) -> Cost:
-        return self.subsamples.cost
+        return with_cost_of(self.metric, self.subsamples.cost)
 
     def score(self, X: Array) -> Array:
         """Return the mean, over the subsamples, of the distance to the nearest row."""
-        total = sum_nearest(X, self.scaling, self.subsamples)
+        total = sum_nearest(*measured(X, self.scaling, self.metric), self.subsamples)
         return finite(total / self.subsamples.points.shape[0] * self.unit)
 
     def check(self) -> None:
-        self.subsamples.check_for(self.scaling.n_features)
+        n_features = self.scaling.n_features
+        self.subsamples.check_for(check_metric(self.metric, n_features))
         check_floats("unit", self.unit)
-        check_floats("sampled_rows", self.sampled_rows, *self.subsamples.points.shape)
+        check_floats(
+            "sampled_rows", self.sampled_rows, *self.subsamples.points.shape[:2], n_features
+        )
 
 
 def fit(
@@ -56,6 +65,7 @@ def fit(
     n_estimators: int,
     max_samples: int,
     standardize: bool,
+    metric: str = "euclidean",
 ) -> Fit[LeSiNNModel]:
     """Draw the subsamples."""
     check_fittable(rows)
@@ -63,21 +73,25 @@ def fit(
     count = check_count("n_estimators", n_estimators)
     size = min(check_count("max_samples", max_samples), n_rows)
     check_model_size(count * size * (2 * n_features + 1), "n_estimators or max_samples")
+    check_choice("metric", metric, ("euclidean", "cosine"))
 
     rng = generator(seed)
-    scaling = fit_scaling(rows, rng, standardize=check_flag("standardize", standardize))
+    space = fit_space(rows, rng, metric, standardize=standardize)
     sampled = rows.fit_backend.from_host(draw_samples(rng, n_rows, size, count))
-    model = from_subsamples(rows.take(sampled), scaling, standardize=standardize)
+    model = _in_space(rows.take(sampled), space)
     return Fit(model, partial(_training_scores, model, rows, executor, sampled))
 
 
 def from_subsamples(subsamples: Array, scaling: Scaling, *, standardize: bool) -> LeSiNNModel:
     """Return the model of `subsamples` (subsamples, rows, columns) in the user's units."""
-    xp = backend_for(subsamples).xp
-    unit = xp.asarray(xp.ones_like(scaling.factor[0]) if standardize else 1 / scaling.factor[0])
-    points = rescale(subsamples, scaling)
+    return _in_space(subsamples, Space.euclidean(scaling, standardize=standardize))
+
+
+def _in_space(subsamples: Array, space: Space) -> LeSiNNModel:
+    xp, points = backend_for(subsamples).xp, space.points(subsamples)
     sets = PointSets(xp.ones_like(points[:, 0, 0]), points)
-    return LeSiNNModel(scaling, sets, unit, xp.astype(subsamples, unit.dtype))
+    sampled_rows = xp.astype(subsamples, points.dtype)
+    return LeSiNNModel(space.scaling, sets, space.unit, sampled_rows, space.metric)
 
 
 def _training_scores(model: LeSiNNModel, rows: Rows, executor: Executor, sampled: Array) -> Array:

@@ -6,18 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from xpod._typing import Array, Seed
-from xpod.algorithms.reference import keep_rows
+from xpod.algorithms.metrics import Metric, check_metric, with_cost_of
+from xpod.algorithms.reference import keep_rows, search
 from xpod.backends import backend_for
 from xpod.data.rows import Rows
 from xpod.engine.checks import check_count
 from xpod.engine.executor import Executor
 from xpod.engine.left_out import with_known_scores
 from xpod.engine.model import Fit
-from xpod.engine.scorer import Scorer
 from xpod.kernels.distances import finite
 from xpod.kernels.ensembles import Cost
 from xpod.kernels.indexing import take
-from xpod.kernels.neighbours import Reference, neighbours
+from xpod.kernels.neighbours import Reference
 from xpod.kernels.scaling import Scaling
 from xpod.savable import check_floats, require, saved_as
 
@@ -31,14 +31,16 @@ class LOFModel(NamedTuple):
     radii: Array  # (points,)
     densities: Array  # (points,)
     weights: Array  # (k,) each 1 / k
+    metric: Metric | None = None
 
     @property
     def cost(self) -> Cost:
-        return self.reference.cost(self.weights.shape[-1])
+        return with_cost_of(self.metric, self.reference.cost(self.weights.shape[-1]))
 
     def score(self, X: Array) -> Array:
         """Return the neighbours' mean density over the row's own."""
-        return self.factor(*neighbours(X, self.scaling, self.reference, self.weights.shape[0]))
+        k = self.weights.shape[0]
+        return self.factor(*search(X, self.scaling, self.metric, self.reference, k))
 
     def factor(self, distances: Array, found: Array) -> Array:
         around = backend_for(found).xp.sum(take(self.densities, found) * self.weights, axis=1)
@@ -50,27 +52,10 @@ class LOFModel(NamedTuple):
         return xp.sum(xp.where(distances < radii, radii, distances) * self.weights, axis=1)
 
     def check(self) -> None:
-        points = self.reference.check_for(self.scaling.n_features)
+        points = self.reference.check_for(check_metric(self.metric, self.scaling.n_features))
         check_floats("radii", self.radii, points)
         check_floats("densities", self.densities, points)
         require(check_floats("weights", self.weights, None)[0] <= points, "k is out of range")
-
-
-class _Search(NamedTuple):
-    """Gives each row's distances and then its neighbours' positions, in one array."""
-
-    scaling: Scaling
-    reference: Reference
-    ranks: Array  # (neighbours,) only its length matters
-
-    @property
-    def cost(self) -> Cost:
-        return self.reference.cost(self.ranks.shape[-1])
-
-    def score(self, X: Array) -> Array:
-        xp = backend_for(X).xp
-        distances, found = neighbours(X, self.scaling, self.reference, self.ranks.shape[0])
-        return xp.concat([distances, xp.astype(found, distances.dtype)], axis=1)
 
 
 def fit(
@@ -80,26 +65,30 @@ def fit(
     seed: Seed,
     n_neighbors: int,
     max_samples: int | None,
+    metric: str,
     standardize: bool,
 ) -> Fit[LOFModel]:
     """Find the local density of each kept row."""
     k = min(check_count("n_neighbors", n_neighbors), rows.shape[0])
     kept = keep_rows(
-        rows, seed=seed, max_samples=max_samples, standardize=standardize, per_point=4 * k
+        rows,
+        seed=seed,
+        max_samples=max_samples,
+        metric=metric,
+        standardize=standardize,
+        per_point=4 * k,
     )
     count = len(kept.counts)
-    searched = min(k + 1, count)
-    search = Scorer(_Search(kept.scaling, kept.reference, np.zeros(searched)))
-    both = search.score(Rows(kept.distinct), executor)
     # The first neighbour is the point itself, which has to serve if it is the only one.
-    others = slice(min(1, count - 1), searched)
-    distances, found = both[:, others], both[:, searched:][:, others].astype(np.intp)
+    searched = kept.own_neighbours(min(k + 1, count), executor)
+    distances, found = (part[:, min(1, count - 1) :] for part in searched)
 
     # Distinct points can still coincide in float32. They get the smallest radius seen.
     radii = distances[:, -1].astype(np.float64)
     radii[radii == 0] = radii[radii > 0].min() if radii.any() else 1.0
     weights = np.full(found.shape[1], 1 / found.shape[1])
-    model = LOFModel(kept.scaling, kept.reference, radii, None, weights)
+    model = LOFModel(kept.space.scaling, kept.reference, radii, None, weights, kept.space.metric)
     model = model._replace(densities=1 / model.mean_reach(distances, found))
-    scores = finite(model.factor(distances, found).astype(both.dtype))[kept.point_of]
+    factors = model.factor(kept.left_out(distances, found), found)
+    scores = finite(factors.astype(distances.dtype))[kept.point_of]
     return Fit(model, partial(with_known_scores, model, rows, executor, kept.sampled, scores))

@@ -83,12 +83,12 @@ def fit_mixture(
     `ridge` is added to each column's variance. The iteration starts from k-means, and ends
     when the mean log density gains less than `tol`.
     """
-    width, moments_of = z.shape[1], _moments_of(z, n_components)
+    width, moments_under = z.shape[1], moments_of(z, n_components)
     units, labels = no_scaling(width), k_means(z, rng, n_components, _SEED_ROUNDS)[1]
     shares = pulls = (labels == np.arange(labels.max() + 1)[:, None]).astype(float)
     likelihood, gain, iterations = -math.inf, math.inf, 0
     while True:
-        counts, moments = shares.sum(axis=1), moments_of(pulls)
+        counts, moments = shares.sum(axis=1), moments_under(pulls)
         mixture = _maximise(counts, moments, ridge, degrees, covariance_type)
         if abs(gain) < tol or iterations == max_iter:
             progress = iterations, likelihood, gain
@@ -111,7 +111,7 @@ def _expect(terms: HostArray) -> tuple[HostArray, float]:
     return terms, float(np.mean(highest + np.log(totals)))
 
 
-def _moments_of(z: HostArray, n_components: int) -> Callable[[HostArray], HostArray]:
+def moments_of(z: HostArray, n_components: int) -> Callable[[HostArray], HostArray]:
     """Return a function from weights to the weighted sums of the outer products of (1, z)."""
     by_column = np.concat([np.ones((1, len(z))), z.T])
     size = len(by_column)

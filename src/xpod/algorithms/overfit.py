@@ -13,3 +13,8 @@ def overfits_covariance(n_rows: int, n_features: int) -> bool:
     """Return it for squared Mahalanobis distances."""
     shift = n_features * (n_features + 2) / n_rows
     return shift > _NEGLIGIBLE * math.sqrt(2 * n_features)
+
+
+def overfits_histograms(n_rows: int, n_features: int, n_bins: float) -> bool:
+    """Return it for the sum of the columns' log densities."""
+    return n_features * n_bins / n_rows > _NEGLIGIBLE * math.sqrt(n_features)

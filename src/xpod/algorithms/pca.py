@@ -8,6 +8,7 @@ import numpy as np
 from xpod._typing import Array
 from xpod.algorithms import mahalanobis
 from xpod.algorithms.covariance import Covariance, fit_covariance
+from xpod.algorithms.parameters import check_number
 from xpod.data.rows import Rows
 from xpod.engine.checks import (
     check_choice,
@@ -49,7 +50,7 @@ def fit(
     rows: Rows,
     executor: Executor,
     *,
-    n_components: int | None,
+    n_components: float | None,
     n_selected_components: int | None,
     method: str,
     weighted: bool,
@@ -61,14 +62,23 @@ def fit(
     check_choice("method", method, ("pyod", "mahalanobis"))
     check_flag("weighted", weighted)
     check_model_size(4 * n_features**2, "the number of columns")
-    kept = _count_up_to("n_components", n_components, n_features)
-    selected = _count_up_to("n_selected_components", n_selected_components, kept)
-
     covariance = fit_covariance(rows, standardize=check_flag("standardize", standardize))
+    kept = count_components(n_components, covariance)
+    selected = _count_up_to("n_selected_components", n_selected_components, kept)
     if method == "mahalanobis":
         return mahalanobis.from_covariance(covariance, rows, executor, slice(kept - selected, kept))
     model = _pyod_form(covariance, kept, selected, weighted=weighted, standardize=standardize)
     return Fit(model, partial(Scorer(model).score, rows, executor))
+
+
+def count_components(n_components: Any, covariance: Covariance) -> int:
+    """Return how many to keep. A share of the variance takes the fewest that hold more."""
+    n_features = len(covariance.matrix)
+    if not isinstance(n_components, float | np.floating):
+        return _count_up_to("n_components", n_components, n_features)
+    share = check_number("n_components, if it is a share,", n_components, 0, 1, "()")
+    held = np.linalg.eigvalsh(covariance.matrix)[::-1].cumsum()
+    return min(n_features, 1 + int(np.count_nonzero(held <= share * held[-1])))
 
 
 def _pyod_form(

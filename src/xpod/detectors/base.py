@@ -37,6 +37,10 @@ contamination : float in (0, 0.5] or a PyThresh object, default 0.1
     "random_state": """\
 random_state : int, numpy.random.Generator or None, default None
     One seed means one model on every backend.""",
+    "metric": """\
+metric : {"euclidean", "cosine", "mahalanobis"}, default "euclidean"
+    "cosine" is ``1 - cos``, for embeddings. "mahalanobis" measures under the covariance of the
+    kept rows, with the ridge of `PCADetector`.""",
     "standardize": """\
 standardize : bool, default False
     Measure distances in each column's standard deviations.""",

@@ -30,8 +30,8 @@ class GMMDetector(TableDetector):
     degrees_of_freedom : float in [1, 1000] or None, default None
         Make the components Student's t, whose heavy tails keep outliers from widening them.
     reg_covar : float or None, default None
-        Added to each variance, in the columns' own units. None: 1e-6, or 1% of the column's
-        variance if that is less.
+        Added to each variance, in the columns' own units. None: 1e-6, or that share of a
+        column's variance where 1e-6 would drown it.
     tol : float, default 1e-3
         The fit ends when the mean log density gains less than this.
     max_iter : int, default 100

@@ -22,11 +22,12 @@ class KNNDetector(TableDetector):
     n_neighbors : int, default 5
         k. With too few training rows, all the others.
     method : {"largest", "mean", "median"}, default "largest"
-        What to take of the k Euclidean distances.
+        What to take of the k distances.
     {contamination}
     {random_state}
     max_samples : int or None, default None
         The rows among which neighbours are sought. None: all, up to ``2 ** 24``.
+    {metric}
     {standardize}
     {shared}
 
@@ -48,6 +49,7 @@ class KNNDetector(TableDetector):
     random_state: Seed = None
     _: KW_ONLY
     max_samples: int | None = None
+    metric: str = "euclidean"
     standardize: bool = False
 
     _algorithm = knn.fit

@@ -25,6 +25,8 @@ class LeSiNNDetector(TableDetector):
         The rows in each.
     {contamination}
     {random_state}
+    metric : {"euclidean", "cosine"}, default "euclidean"
+        "cosine" measures between rows of length 1, which gives ``sqrt(2 - 2 cos)``.
     {standardize}
     {shared}
 
@@ -45,6 +47,7 @@ class LeSiNNDetector(TableDetector):
     contamination: Any = 0.1
     random_state: Seed = None
     _: KW_ONLY
+    metric: str = "euclidean"
     standardize: bool = False
 
     _algorithm = lesinn.fit

@@ -24,6 +24,7 @@ class LOFDetector(TableDetector):
     {random_state}
     max_samples : int or None, default None
         The rows among which neighbours are sought. None: all, up to ``2 ** 24``.
+    {metric}
     {standardize}
     {shared}
 
@@ -44,6 +45,7 @@ class LOFDetector(TableDetector):
     random_state: Seed = None
     _: KW_ONLY
     max_samples: int | None = None
+    metric: str = "euclidean"
     standardize: bool = False
 
     _algorithm = lof.fit

@@ -24,8 +24,9 @@ class PCADetector(TableDetector):
 
     Parameters
     ----------
-    n_components : int or None, default None
-        How many of the leading components to keep. None: all.
+    n_components : int, float in (0, 1) or None, default None
+        How many of the leading components to keep, or the share of the variance that they must
+        exceed. None: all.
     n_selected_components : int or None, default None
         How many of those to use, counted from the one of least variance. None: all.
     {contamination}
@@ -52,7 +53,7 @@ class PCADetector(TableDetector):
     array([0, 1])
     """
 
-    n_components: int | None = None
+    n_components: float | None = None
     n_selected_components: int | None = None
     contamination: Any = 0.1
     random_state: Seed = None

@@ -6,7 +6,7 @@ import numpy as np
 
 from xpod._typing import DType, HostArray
 from xpod.kernels.cpu.compiling import inlined
-from xpod.kernels.cpu.vectors import lane_bits, lanes, load, registers, store
+from xpod.kernels.cpu.vectors import lane_bits, lanes, load, multiply_add, registers, store
 from xpod.kernels.distances import square_limit
 
 
@@ -29,3 +29,18 @@ def shrink_far_rows(tile: HostArray, width: int, per_limit: float) -> Any:
         for column in range(width):
             store(tile, column * lanes(like), load(tile, column * lanes(like), like) / shrink)
     return shrink
+
+
+@inlined
+def two_squares(tile: HostArray, points: HostArray, point: int) -> tuple[Any, Any]:
+    """Return a tile's squared distances to a point and to the next, or to itself if it is last."""
+    like = registers(tile, 4)
+    one, other = np.uintp(point), np.uintp(min(point + 1, points.shape[0] - 1))
+    first = second = like
+    for column in range(points.shape[1]):
+        z = load(tile, column * lanes(like), like)
+        gap = z - points[one, column]
+        first = multiply_add(gap, gap, first)
+        gap = z - points[other, column]
+        second = multiply_add(gap, gap, second)
+    return first, second

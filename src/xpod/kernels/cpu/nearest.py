@@ -1,12 +1,8 @@
 """Nearest distances with rows in vector lanes, two stored points at a time."""
 
-from typing import Any
-
-import numpy as np
-
 from xpod._typing import HostArray
-from xpod.kernels.cpu.compiling import inlined, kernel, padded, scratch
-from xpod.kernels.cpu.distances import float_limits, shrink_far_rows
+from xpod.kernels.cpu.compiling import kernel, padded, scratch
+from xpod.kernels.cpu.distances import float_limits, shrink_far_rows, two_squares
 from xpod.kernels.cpu.tiles import copy_out, load_columns, run
 from xpod.kernels.cpu.vectors import full, lanes, load, multiply_add, registers, sqrt, store
 from xpod.kernels.fusion import once_per_record
@@ -22,21 +18,6 @@ def sum_nearest(X: HostArray, scaling: Scaling, sets: PointSets) -> HostArray:
 @once_per_record
 def _arrange(sets: PointSets) -> tuple[HostArray, HostArray, float, float]:
     return padded(sets.weights), padded(sets.points), *float_limits(sets.points.dtype)
-
-
-@inlined
-def _two_squares(tile: HostArray, points: HostArray, point: int) -> tuple[Any, Any]:
-    """Return a tile's squared distances to a point and to the next, or to itself if it is last."""
-    like = registers(tile, 4)
-    one, other = np.uintp(point), np.uintp(min(point + 1, points.shape[0] - 1))
-    first = second = like
-    for column in range(points.shape[1]):
-        z = load(tile, column * lanes(like), like)
-        gap = z - points[one, column]
-        first = multiply_add(gap, gap, first)
-        gap = z - points[other, column]
-        second = multiply_add(gap, gap, second)
-    return first, second
 
 
 @kernel
@@ -59,7 +40,7 @@ def _sum_nearest(
         for member in range(points.shape[0]):
             best, own = full(like, largest), points[member]
             for point in range(0, points.shape[1], 2):
-                one, other = _two_squares(tile, own, point)
+                one, other = two_squares(tile, own, point)
                 best = min(min(one, other), best)
             store(totals, 0, multiply_add(sqrt(best), weights[member], load(totals, 0, like)))
         store(totals, 0, load(totals, 0, like) * shrink)
