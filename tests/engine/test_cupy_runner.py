@@ -66,7 +66,7 @@ def test_lanes_overlap_and_share_no_buffer(rng, monkeypatch):
         device=SimpleNamespace(id=0), active=nullcontext, is_fused=True, scratch_bytes=2**20
     )
     module.CupyRunner(backend).score_blocks(
-        SimpleNamespace(cost=Cost(1, 1, 1), score=score), blocks
+        SimpleNamespace(cost=Cost(1, 1, 1, has_cuda_form=True), score=score), blocks
     )
     np.testing.assert_array_equal(scores, X.sum(axis=1))
 

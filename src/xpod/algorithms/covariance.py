@@ -10,9 +10,10 @@ from xpod.algorithms.robust import robust_scale
 from xpod.algorithms.sampling import generator
 from xpod.algorithms.scaling import scaling_of, shifted, statistics_sample
 from xpod.backends import backend_for
+from xpod.backends.base import FLOAT64
 from xpod.data.rows import Rows
-from xpod.engine.model import map_arrays
-from xpod.kernels.scaling import Scaling, rescale
+from xpod.engine.placement import DeviceCopies
+from xpod.kernels.scaling import Scaling, centred, rescale
 
 _VALUES_AT_ONCE = 2**18
 _FEWEST_ROWS = 1024
@@ -42,7 +43,9 @@ def fit_covariance(rows: Rows, *, standardize: bool) -> Covariance:
     # Where most rows hold a wild value, they must serve, with the median in its place.
     drops_rows = bool((np.abs(z - median) > reach).any(axis=1).mean() < 0.5)
     size = max(_FEWEST_ROWS, _VALUES_AT_ONCE // rows.shape[1])
-    sums = rows.sum_blocks(partial(_moments, scaling, reach, drops_rows), size)
+    sums = rows.sum_blocks(
+        partial(_moments, DeviceCopies(_Units(scaling, reach)), drops_rows), size
+    )
     if not np.isfinite(sums).all():
         raise rows.not_finite_error()
     count = round(sums[0, 0])
@@ -56,18 +59,24 @@ def fit_covariance(rows: Rows, *, standardize: bool) -> Covariance:
     return Covariance(scaling, matrix * (count / max(1, count - 1)), count)
 
 
-def _moments(scaling: Scaling, reach: HostArray, drops_rows: bool, block: Array) -> Array:
+class _Units(NamedTuple):
+    scaling: Scaling
+    reach: Array  # (columns,) beyond which a value is wild
+
+
+def _moments(copies: DeviceCopies[_Units], drops_rows: bool, block: Array) -> Array:
     """Return the number of rows, above their sum, above the sum of their outer products."""
     backend = backend_for(block)
-    xp = backend.xp
-    center, residual, factor = map_arrays(backend.from_host, scaling)
-    z = (xp.astype(block, xp.float64) - center - residual) * factor
-    is_wild, weights = xp.abs(z) > backend.from_host(reach), xp.ones_like(z[:, :1])
+    xp, (scaling, reach) = backend.xp, copies.on(backend, FLOAT64)
+    z = centred(block, scaling)
+    z *= scaling.factor
+    is_wild, weights = xp.abs(z) > reach, xp.ones_like(z[:, :1])
     if backend.is_accelerator or xp.any(is_wild):  # asking a GPU would make the host wait
         if drops_rows:
             is_wild = xp.any(is_wild, axis=1, keepdims=True)
             weights = xp.astype(~is_wild, z.dtype)
-        z = xp.where(
-            is_wild & xp.isfinite(xp.astype(block, xp.float64)), 0.0, z
-        )  # infinity is to show
-    return xp.concat([xp.zeros_like(z[:1, :]) + xp.sum(weights), weights.T @ z, z.T @ z])
+        if xp.isdtype(block.dtype, "real floating"):
+            is_wild = is_wild & xp.isfinite(block)  # infinity is to show
+        z = xp.where(is_wild, 0.0, z)
+    sums = backend.matmul(weights.T, z), backend.matmul(z.T, z)
+    return xp.concat([xp.zeros_like(z[:1, :]) + xp.sum(weights), *sums])

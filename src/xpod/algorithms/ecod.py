@@ -1,6 +1,5 @@
 """ECOD: tail probabilities of the empirical distributions (Li et al., 2022)."""
 
-import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +7,6 @@ import numpy as np
 from xpod._typing import Array, HostArray, Seed
 from xpod.algorithms.sampling import generator, sample_size, sampled_positions
 from xpod.algorithms.scaling import fit_scaling
-from xpod.backends import backend_for
-from xpod.backends.base import by_halves
 from xpod.backends.threads import map_in_threads, run_in_threads
 from xpod.data.rows import Rows
 from xpod.engine.checks import check_model_size
@@ -18,7 +15,7 @@ from xpod.engine.left_out import with_known_scores
 from xpod.engine.model import Fit
 from xpod.engine.scorer import Scorer
 from xpod.kernels.ensembles import Cost
-from xpod.kernels.ranks import SortedColumns, count_tails
+from xpod.kernels.ranks import SortedColumns, TailRule, sum_surprisals, surprisals
 from xpod.kernels.scaling import Scaling, rescale
 from xpod.savable import check_floats, saved_as
 
@@ -39,19 +36,17 @@ class ECODModel(NamedTuple):
     def cost(self) -> Cost:
         return self.columns.cost
 
+    @property
+    def _rule(self) -> TailRule:
+        return TailRule(self.is_symmetric, self.itself)
+
     def terms(self, X: Array) -> Array:
         """Return ``-log(tail probability)`` of each value, as (columns, rows)."""
-        xp = backend_for(X).xp
-        left, right = count_tails(X, self.scaling, self.columns)
-        total = self.columns.values.shape[1] + self.itself
-        near = xp.where(left < right, left, right) + self.itself
-        near = xp.where(near < 1, 1.0, near)  # a training row that rounding has moved
-        far = xp.where(self.is_symmetric[:, None] > 0, xp.maximum(left, right) + self.itself, total)
-        return xp.log((total / near) * (total / far))
+        return surprisals(X, self.scaling, self.columns, self._rule)
 
     def score(self, X: Array) -> Array:
         """Return the sum of the terms."""
-        return by_halves(operator.add, self.terms(X), 0)
+        return sum_surprisals(X, self.scaling, self.columns, self._rule)
 
     def check(self) -> None:
         self.columns.check_for(self.scaling.n_features)

@@ -18,8 +18,22 @@ def _clip(x: Array, /, min: Any = None, max: Any = None) -> Array:
     return x.clip(min, max).astype(x.dtype, copy=False)
 
 
+@cupy.fuse  # type: ignore[untyped-decorator]
+def _widened(x: Array, bits: Array) -> Array:
+    denormal = (bits & 0x007FFFFF).astype(np.float64) * 2.0**-149
+    denormal = cupy.where(bits < 0, -denormal, denormal)
+    return cupy.where((bits & 0x7F800000) == 0, denormal, x.astype(np.float64))
+
+
+def _astype(x: Array, dtype: DType, /, **options: Any) -> Array:
+    """Widen float32 exactly. CuPy's own kernels take a denormal as 0."""
+    if x.dtype == np.float32 and dtype == np.float64 and x.size and "device" not in options:
+        return _widened(x, x.view(np.int32))
+    return compat.astype(x, dtype, **options)
+
+
 xp = ModuleType(compat.__name__)
-vars(xp).update(vars(compat), clip=_clip)
+vars(xp).update(vars(compat), astype=_astype, clip=_clip)
 
 
 class CupyBackend(Backend):
@@ -75,6 +89,10 @@ class CupyBackend(Backend):
     def to_host(self, array: Array) -> HostArray:
         with self.active():
             return cupy.asnumpy(array)  # type: ignore[no-any-return]
+
+    def hold(self, array: Array) -> Array:
+        with self.active():  # without waiting: a whole record is waited for once
+            return cupy.asarray(array, order="C")[...]
 
     def take(self, array: Array, indices: Array) -> Array:
         with self.active():

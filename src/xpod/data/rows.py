@@ -153,6 +153,11 @@ class DeviceRows(Rows):
     def block(self, start: int, stop: int) -> HostArray:
         return self.home.to_host(self._data[start:stop, ...])
 
+    def sum_blocks(self, summarise: Callable[[Array], Array], size: int) -> HostArray:
+        if self.home.is_accelerator:  # small blocks would keep it waiting for the host
+            size = max(size, self.home.scratch_bytes // (32 * self.shape[1]))
+        return super().sum_blocks(summarise, size)
+
     def float64_block(self, start: int, stop: int) -> Array:
         if self.home.widest_float is FLOAT64:
             return self._data[start:stop, ...]

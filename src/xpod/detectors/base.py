@@ -133,7 +133,7 @@ class TableDetector(Detector):
         overview_rows = overview_positions(*rows.shape)
         rows.prefetch(overview_rows)
         with np.errstate(all="ignore"):
-            model, training_scores = self._fit_model(rows, self._executor)
+            model, training_scores = self._fit_model(rows, self._executor.for_fit(rows))
             overview = Overview(rescale(rows.take(overview_rows), model.scaling))
             scores = training_scores()
         self._adopt_model(Scorer(model), overview, rows.column_names)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from xpod.backends import Backend, choose_backend
@@ -25,6 +25,11 @@ class Executor:
         if isinstance(self.backend, Backend):
             return self.backend
         return choose_backend(self.backend, home)
+
+    def for_fit(self, rows: Rows) -> "Executor":
+        """Return one that scores a sample on the rows' GPU too, though it comes from the host."""
+        is_drawn = self.backend is None and rows.home.is_accelerator
+        return replace(self, backend=rows.home.name) if is_drawn else self
 
     def progress(self, rows: Rows) -> AbstractContextManager[Advance]:
         """Return a context that shows a progress bar, if one is wanted."""

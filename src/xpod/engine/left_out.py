@@ -30,7 +30,7 @@ class _Fingerprints(NamedTuple):
     @property
     def cost(self) -> Cost:
         width = self.scaling.n_features
-        return Cost(16 * width, 1, 4 * width, gathers=False, held=2 * width)
+        return Cost(16 * width, 1, 4 * width, gathers=False, held=width + 2, has_cuda_form=True)
 
     def score(self, X: Array) -> Array:
         return fingerprints(X, self.scaling)

@@ -1,6 +1,6 @@
 """Move model records and results between the host and devices."""
 
-from typing import Generic
+from typing import Any, Generic
 
 import numpy as np
 
@@ -21,11 +21,13 @@ def to_device(record: Record, backend: Backend, dtype: DType) -> Record:
         target = getattr(xp, dtype.name)
         if array.dtype != target and xp.isdtype(array.dtype, "real floating"):
             array, largest = xp.astype(array, target), float(np.finfo(dtype).max)
-            if source.is_tracing or not xp.all(xp.isfinite(array)):
+            if source is not HOST or not xp.all(xp.isfinite(array)):  # no waiting for a device
                 array = xp.asarray(xp.clip(array, -largest, largest))
         return backend.hold(array)
 
-    return map_arrays(move, record)
+    moved = map_arrays(move, record)
+    backend.synchronize()  # other streams may read it
+    return moved
 
 
 class DeviceCopies(Generic[Record]):
@@ -35,12 +37,14 @@ class DeviceCopies(Generic[Record]):
         self._original = original
         self._copies: dict[tuple[Backend, DType], Record] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._original,)
+
     def on(self, backend: Backend, dtype: DType) -> Record:
         if (copy := self._copies.get((backend, dtype))) is None:
             copy = to_device(self._original, backend, dtype)
             # What is computed during a trace must not outlive it.
             if not any(backend_for(array).is_tracing for array in arrays_of(copy)):
-                backend.synchronize()  # other streams will read it
                 self._copies[backend, dtype] = copy
         return copy
 

@@ -41,6 +41,10 @@ class Scorer:
     def _prescaled_copies(self) -> DeviceCopies[Model]:
         return DeviceCopies(unscaled(self.model))
 
+    @cached_property
+    def _suits_float32(self) -> bool:
+        return self.model.scaling.suits_float32
+
     def score(self, rows: Rows, executor: Executor) -> Array:
         """Return the scores: on the device if the rows are scored there, else on the host.
 
@@ -58,6 +62,8 @@ class Scorer:
             on_worker = replace(executor, n_jobs=executor.n_jobs or 1, label=None)
             work = partial(_score_partition, on_worker, get_config())
             return postprocess(rows.map_partitions(work, self, self.row_shape, dtype))
+        if dtype is FLOAT32 and not backend.is_tracing and not self._suits_float32:
+            backend, dtype = backend if backend.widest_float is FLOAT64 else HOST, FLOAT64
         with executor.progress(rows) as advance:
             if rows.array is None or backend != rows.home:
                 rows.home.synchronize()

@@ -36,7 +36,8 @@ class Grids(NamedTuple):
     def cost(self) -> Cost:
         grids, words, axes = self.columns.shape[-3:]
         search = 0 if self.table is not None else 32 * self.keys.shape[-1].bit_length()
-        return Cost(grids * (words * (4 * axes + search) + 16), grids, words * axes + 2)
+        work = grids * (words * (4 * axes + search) + 16)
+        return Cost(work, grids, words * axes + 2, has_cuda_form=True)
 
     def check_for(self, n_features: int) -> None:
         """Refuse arrays that would lead a kernel out of bounds."""

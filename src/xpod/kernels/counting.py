@@ -2,6 +2,7 @@
 
 from xpod._typing import Array
 from xpod.backends import backend_for
+from xpod.backends.base import FLOAT64
 from xpod.kernels.cells import cell_keys
 from xpod.kernels.fusion import primitive
 from xpod.kernels.indexing import positions, take, take_own
@@ -43,9 +44,12 @@ def fill_table(places: Array, values: Array, used: int, length: int) -> Array:
 def sort_keys(keys: Array) -> tuple[Array, Array]:
     """Return the keys (grids, words, rows) sorted word by word, and the order that sorts them."""
     xp = backend_for(keys).xp
-    words = xp.unstack(keys, axis=1)
-    order = xp.argsort(words[-1], axis=1, stable=False)
-    for word in reversed(words[:-1]):
+    words = digits = xp.unstack(keys, axis=1)
+    if len(words) > 1 and backend_for(keys).widest_float is FLOAT64:  # one sort serves two words
+        high, low = (xp.astype(word, xp.int64) for word in words[-2:])
+        digits = *words[:-2], high * 2**32 + (low + 2**31)
+    order = xp.argsort(digits[-1], axis=1, stable=False)
+    for word in reversed(digits[:-1]):
         order = take_own(order, xp.argsort(take_own(word, order), axis=1, stable=True))
     return xp.stack([take_own(word, order) for word in words], axis=1), order
 

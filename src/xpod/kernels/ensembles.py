@@ -20,6 +20,7 @@ class Cost(NamedTuple):
     width: int  # intermediate values for one ensemble member
     gathers: bool = True  # whether each row reads its own places in a member
     held: int = 0  # intermediate values outside the kernel, whether it is fused or not
+    has_cuda_form: bool = False  # if so, a block on a card needs no room for `width`
 
 
 def sum_members(

@@ -12,6 +12,7 @@ from xpod.backends.threads import ForkSafeLock
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
+FALLEN_BACK: set[str] = set()  # the primitives whose fused form has failed its check
 
 
 def primitive(portable: Callable[Parameters, Result]) -> Callable[Parameters, Result]:

@@ -31,8 +31,10 @@ class PointSets(NamedTuple):
     @property
     def cost(self) -> Cost:
         sets, points, columns = self.points.shape[-3:]
-        width = points + columns * self.is_wide
-        return Cost(sets * points * (columns + 2), sets, width, gathers=False)
+        cost = Cost(sets * points * (columns + 2), sets, points, False, has_cuda_form=True)
+        if self.is_wide:
+            return cost._replace(width=points + columns, held=sets * (points + 2) + 2 * columns)
+        return cost
 
     @property
     def is_wide(self) -> bool:

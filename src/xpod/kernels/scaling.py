@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xpod._typing import Array
-from xpod.backends import backend_for
+from xpod.backends import backend_for, to_host
 from xpod.savable import check_floats, saved_as
 
 
@@ -23,6 +23,11 @@ class Scaling(NamedTuple):
     @property
     def n_features(self) -> int:
         return int(self.factor.shape[-1])
+
+    @property
+    def suits_float32(self) -> bool:
+        """Whether the units are far enough from float32's denormals, which a GPU takes as 0."""
+        return bool(np.abs(np.frexp(to_host(self.factor))[1]).max() <= 100)
 
     def check(self) -> None:
         (n_features,) = check_floats("factor", self.factor, None)

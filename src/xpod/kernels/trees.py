@@ -31,7 +31,7 @@ class Trees(NamedTuple):
     @property
     def cost(self) -> Cost:
         count, k = self.leaves.shape[-2], 1 if self.normals is None else self.normals.shape[-1]
-        return Cost(count * (self.depth + 1) * (k + 24), count, k + 2)
+        return Cost(count * (self.depth + 1) * (k + 24), count, k + 2, has_cuda_form=True)
 
     def check_for(self, n_features: int) -> None:
         """Refuse arrays that would lead a kernel out of bounds."""

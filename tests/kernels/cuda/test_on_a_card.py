@@ -1,11 +1,14 @@
 """What only a GPU can show. The parity tests run there too, through the xp fixture."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
 import xpod
 from tests.detectors.variants import VARIANTS
 from tests.libraries import assert_parity
+from xpod.backends import backend_for
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -18,6 +21,59 @@ def test_host_rows_stream_through_the_card(card, name, rng):
         traffic = card.traffic(lambda: detector.decision_function(X), warm=False)
     assert_parity(traffic.result, expected)
     assert X.nbytes <= traffic.bytes_to_card < X.nbytes * 1.1
+
+
+@pytest.mark.filterwarnings("ignore:.*rows were flagged")
+@pytest.mark.parametrize("name", VARIANTS)
+def test_only_samples_and_scalars_leave_the_card(card, name, rng):
+    X = card(rng.standard_normal((24_000, 2), np.float32))  # more rows than any sample has
+    detector = VARIANTS[name]()
+    sizes = {"max_samples": 50, "n_estimators": 5}
+    detector.set_params(**{key: sizes[key] for key in sizes.keys() & detector.get_params()})
+    fewer, more = (card.traffic(lambda rows=rows: detector.fit(rows)) for rows in (X[:12_000], X))
+    assert more.bytes_to_host < fewer.bytes_to_host + 12_000
+    assert more.bytes_to_card < fewer.bytes_to_card + 12_000
+    scoring = card.traffic(lambda: detector.predict(X[:1000]))
+    assert (scoring.bytes_to_host, scoring.bytes_to_card) == (1, 0)  # whether any score is NaN
+    assert scoring.waits <= 1
+    assert scoring.launches <= 50
+
+
+def test_a_neighbour_fit_searches_on_the_card(card, rng):
+    X = card(rng.standard_normal((300, 16), np.float32))
+    for detector in xpod.KNNDetector(), xpod.LOFDetector():
+        assert card.traffic(lambda fit=detector.fit: fit(X)).kernels["sift_products"]
+
+
+def test_near_ties_do_not_fail_the_check_of_a_kernel(card, rng):
+    X = (rng.normal(size=(20_000, 1)) * np.arange(1, 7)).astype(np.float32)  # collinear columns
+    detector = xpod.KNNDetector().fit(X)
+    traffic = card.traffic(lambda: detector.decision_function(card(X[:9] * 1.01)), warm=False)
+    assert traffic.kernels["merge_lists"]
+    card.assert_close(traffic.result, detector.decision_function(X[:9] * 1.01))
+
+
+@pytest.mark.parametrize("name", ["rshash", "knn"])
+def test_two_threads_stream_through_one_detector(card, name, rng):
+    tables = rng.standard_normal((2, 1500 if card.is_stand_in else 2_000_000, 16), np.float32)
+    detector = VARIANTS[name]().fit(tables[0, :500])
+    expected = [detector.decision_function(X) for X in tables]
+    detector.set_params(backend="cupy")  # so they also race for the first upload
+
+    def score(X):
+        with xpod.config_context(working_memory=X.nbytes / 2**21), card.namespace.cuda.Stream():
+            return detector.decision_function(X), detector.decision_function(card(X)).get()
+
+    with ThreadPoolExecutor(2) as pool:
+        for results, scores in zip(pool.map(score, tables), expected, strict=True):
+            for result in results:
+                assert_parity(result, scores)
+
+
+def test_denormals_are_widened_exactly(card):
+    values = np.float32([1e-45, -3e-39, 0, -0.0, 1.2e-38, -7.5, np.inf, np.nan])
+    widened = backend_for(card(values)).xp.astype(card(values), np.float64)
+    assert card.host(widened).tobytes() == values.astype(np.float64).tobytes()
 
 
 def test_the_callers_stream_and_device_are_kept(card, rng):

@@ -51,9 +51,13 @@ class Runner:
         width = max(n_features, cost.held, members_at_once(self.backend, cost) * cost.width)
         return max(1, self.backend.scratch_bytes // (8 * width))
 
+    def copied_columns(self, model: BlockModel, X: Array) -> int:
+        """Return how many values of each row of X a block may hold a copy of."""
+        return int(X.shape[1])
+
     def score_array(self, model: BlockModel, X: Array, advance: Callable[[int], Any]) -> Array:
         """Score rows that are on the device."""
-        rows = self.block_rows(model, X.shape[1])
+        rows = self.block_rows(model, self.copied_columns(model, X))
         parts = []
         for start in range(0, X.shape[0], rows):
             parts.append(model.score(X[start : min(start + rows, X.shape[0]), ...]))

@@ -8,12 +8,13 @@ import cupy
 import cupyx
 import numpy as np
 
-from xpod._typing import HostArray
+from xpod._typing import Array, HostArray
 from xpod.backends.threads import run_in_threads, thread_count
-from xpod.engine.model import BlockModel
+from xpod.engine.model import BlockModel, arrays_of
 from xpod.engine.runners.base import HostBlocks, Runner
 
 _MOST_VALUES = 2**30  # in a block
+_TILED_COLUMNS = 64  # so many always fit in shared memory
 # One thread fills pinned memory at a fraction of the rate at which a card empties it.
 _MOST_LANES = 8
 _LANE_BYTES = 2**24
@@ -23,11 +24,19 @@ class CupyRunner(Runner):
     """Runs on one card."""
 
     def block_rows(self, model: BlockModel, n_features: int) -> int:
-        if not self.backend.is_fused:
+        if not self._is_fused(model):
             return super().block_rows(model, n_features)
-        return max(
-            1, min(self.backend.scratch_bytes // 8, _MOST_VALUES) // (n_features + model.cost.held)
-        )
+        values = min(self.backend.scratch_bytes // 8, _MOST_VALUES)
+        return max(1, values // (n_features + model.cost.held + 2))
+
+    def copied_columns(self, model: BlockModel, X: Array) -> int:
+        # The card idles at the end of each launch, so rows read in place go in far larger blocks.
+        is_same = X.dtype.kind == "f" and any(X.dtype == array.dtype for array in arrays_of(model))
+        is_in_place = is_same and X.flags.c_contiguous and X.shape[1] <= _TILED_COLUMNS
+        return 1 if is_in_place and self._is_fused(model) else int(X.shape[1])
+
+    def _is_fused(self, model: BlockModel) -> bool:
+        return self.backend.is_fused and model.cost.has_cuda_form
 
     def score_blocks(self, model: BlockModel, blocks: HostBlocks) -> None:
         """Run blocks in lanes, so that one lane's copy overlaps another's kernel."""

@@ -1,4 +1,4 @@
-"""Nearest distances. A warp reads each stored point once for all its rows."""
+"""Nearest distances: narrow rows measure every staged point, and wide ones are sifted."""
 
 from functools import cache
 from typing import Any
@@ -8,32 +8,50 @@ import numpy as np
 from cupyx import jit
 
 from xpod._typing import Array
+from xpod.backends import backend_for
 from xpod.kernels import nearest as portable
 from xpod.kernels.cuda.checking import checked_against
-from xpod.kernels.cuda.distances import square_step
-from xpod.kernels.cuda.launching import Tile, flat_copies, index_type, launch, rawkernel, row_steps
+from xpod.kernels.cuda.language import rawkernel, unrolled, variable
+from xpod.kernels.cuda.sifting import sift_in_parts
+from xpod.kernels.cuda.tiles import Tile, for_staging, launch, tile_steps
+from xpod.kernels.distances import shrunk_rows
 from xpod.kernels.fusion import once_per_record
 from xpod.kernels.nearest import PointSets
 from xpod.kernels.scaling import Scaling
+from xpod.kernels.sifting import Coarse, coarse
 
 
 @checked_against(portable.sum_nearest)
 def sum_nearest(X: Array, scaling: Scaling, sets: PointSets) -> Array:
     """Fused form of `kernels.nearest.sum_nearest`."""
-    built = _build(Tile.of(scaling), index_type(sets.points))
-    return launch(built, X, scaling, *map(np.int32, sets.points.shape[:2]), *_arrange(sets))
+    count, size, width = sets.points.shape
+    if sets.is_wide:
+        z, zeros, shrink = shrunk_rows(X, scaling)
+        points, xp = sets.points.reshape(-1, width), backend_for(X).xp
+        squares, _ = sift_in_parts(z, points, _coarse_points(sets), 1, count, count * size)
+        return xp.sum(xp.sqrt(squares[..., 0]) * sets.weights, axis=1) * shrink + zeros
+    layout = Tile.of(sets.points.dtype, width, shares_loads=True)
+    sizes = np.int32(count * size), np.int32(size)
+    return launch(_build(layout), layout, X, scaling, *sizes, *_arrange(sets, layout))
 
 
 @once_per_record
-def _arrange(sets: PointSets) -> tuple[Array, ...]:
-    return flat_copies(*sets)
+def _coarse_points(sets: PointSets) -> Coarse:
+    return coarse(sets.points.reshape(-1, sets.points.shape[2]))
+
+
+@once_per_record
+def _arrange(sets: PointSets, layout: Tile) -> tuple[Array, Array]:
+    points = sets.points.reshape(-1, layout.width)
+    return sets.weights.flatten(), for_staging(points, layout.staging(layout.width)[1])
 
 
 @cache
-def _build(layout: Tile, index: Any) -> Any:
-    variable, own_row, load_row, shrink_row = row_steps(layout)
-    real, width, is_shared = layout.dtype.type, layout.width, layout.is_shared
-    squared_distance, largest = square_step(layout), np.finfo(real).max
+def _build(layout: Tile) -> Any:
+    steps = tile_steps(layout)
+    slot_of, each = steps.slot_of, steps.each
+    real, width, rows = layout.dtype.type, layout.width, layout.rows
+    (chunk, stride), unroll, largest = layout.staging(width), unrolled(width), np.finfo(real).max
 
     @rawkernel
     def sum_nearest_points(
@@ -41,26 +59,39 @@ def _build(layout: Tile, index: Any) -> Any:
         n_rows: Any,
         units: Array,
         spill: Array,
-        n_sets: Any,
         n_points: Any,
+        set_size: Any,
         weights: Array,
         points: Array,
         scores: Array,
     ) -> None:
-        if is_shared:  # noqa: SIM108
-            tile = jit.shared_memory(real, None)
-        else:
-            tile = spill
-        base, total = load_row(X, n_rows, units, tile)
-        shrink = shrink_row(tile, base)
-        for member in range(n_sets):
-            best = variable(largest)
-            for point in range(n_points):
-                start = (index(member) * n_points + point) * width
-                square = squared_distance(tile, base, points, start)
-                best = square if square < best else best
-            total += weights[member] * cupy.sqrt(best)
-        if own_row() < n_rows:
-            scores[own_row()] = total * shrink
+        tile = jit.shared_memory(real, width * rows)
+        staged = jit.shared_memory(real, chunk * stride, alignment=16)
+        totals, shrinks = jit.shared_memory(real, rows), jit.shared_memory(real, rows)
+        best = jit.shared_memory(real, rows)
+        steps.load_rows(X, n_rows, units, tile, totals)
+        steps.shrink_rows(tile, shrinks)
+        for own in range(each):
+            best[slot_of(own)] = largest
+        member, left = variable(0), set_size
+        for first in range(0, n_points, chunk):
+            count = min(chunk, n_points - first)
+            steps.stage(points, np.int64(first) * stride, count * stride, staged)
+            for point in range(count):
+                for own in jit.range(each, unroll=True):
+                    slot, square = slot_of(own), variable(real(0))
+                    for column in jit.range(width, unroll=unroll):
+                        gap = tile[column * rows + slot] - staged[point * stride + column]
+                        square += gap * gap
+                    best[slot] = cupy.fmin(square, best[slot])
+                left -= 1
+                if left == 0:
+                    for own in jit.range(each, unroll=True):
+                        totals[slot_of(own)] += weights[member] * cupy.sqrt(best[slot_of(own)])
+                        best[slot_of(own)] = largest
+                    member, left = member + 1, set_size
+        for own in range(each):
+            totals[slot_of(own)] *= shrinks[slot_of(own)]
+        steps.store_rows(totals, n_rows, scores)
 
     return sum_nearest_points
