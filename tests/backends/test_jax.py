@@ -15,6 +15,7 @@ import xpod
 from tests.detectors.variants import VARIANTS
 from tests.libraries import assert_parity
 from xpod import functional
+from xpod.backends.jax import start_beside_cupy
 from xpod.engine.runners import jax as jax_runner
 
 FITS = {
@@ -212,3 +213,14 @@ def test_sifted_neighbours_export_for_any_row_count(rng):
     assert_parity(
         np.asarray(exported.call(X[:70])), xpod.KNNDetector().fit(X[70:]).decision_function(X[:70])
     )
+
+
+@pytest.mark.parametrize("chosen", [{}, {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.3"}])
+def test_jax_leaves_the_cards_memory_to_cupy_unless_the_user_has_chosen(chosen, monkeypatch):
+    pytest.importorskip("cupy")
+    seen = []
+    monkeypatch.setattr(os, "environ", dict(chosen))
+    monkeypatch.setattr(jax, "devices", lambda: seen.append(dict(os.environ)))
+    start_beside_cupy.__wrapped__()
+    assert seen == ([] if chosen else [{"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}])
+    assert os.environ == chosen

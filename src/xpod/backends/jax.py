@@ -1,8 +1,10 @@
 """JAX on one device, on a sharding of several, or while tracing."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from importlib.util import find_spec
 from typing import Any, Self
 
 import jax
@@ -22,10 +24,29 @@ from xpod.backends.base import (
     leading_size,
     slice_all,
 )
+from xpod.backends.threads import PROCESS_SETTINGS
 from xpod.config import get_config
 
 # Its result is a placeholder exactly when operations are being recorded, as in jax.jit.
 _probe = jax.jit(lambda: 0)
+_PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
+_MEMORY_SETTINGS = _PREALLOCATE, "XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION"
+
+
+@cache
+def start_beside_cupy() -> None:
+    """Start JAX so that it takes a card's memory as it needs it, and not three quarters at once.
+
+    Nothing changes if CuPy is not installed, JAX has started, or the user has made a choice.
+    """
+    with PROCESS_SETTINGS:
+        if find_spec("cupy") is None or any(name in os.environ for name in _MEMORY_SETTINGS):
+            return
+        os.environ[_PREALLOCATE] = "false"
+        try:
+            jax.devices()  # which reads it
+        finally:
+            del os.environ[_PREALLOCATE]
 
 
 @dataclass(frozen=True)
@@ -45,6 +66,7 @@ class JaxBackend(Backend):
 
     @classmethod
     def current(cls) -> Self:
+        start_beside_cupy()
         return cls.holding(_probe())
 
     def devices(self) -> list[str]:

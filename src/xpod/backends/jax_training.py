@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import optax
 
 from xpod._typing import Array, HostArray
+from xpod.backends.jax import start_beside_cupy
 
 Network = TypeVar("Network")
 # From a network and the arrays of a batch to errors, and to whether each one counts.
@@ -49,6 +50,7 @@ def descend(
 
     An epoch is a batch with one more leading axis.
     """
+    start_beside_cupy()
     state, unseen = (network, _optimiser(rate).init(network)), jax.device_put(unseen)
     for batches in epochs:
         state, loss = _epoch(state, batches, unseen, rate, errors_of)
