@@ -19,14 +19,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options."""
     parser.add_argument("--data", type=Path, help=".npz file with rows X and labels y (1: outlier)")
     parser.add_argument("--rows", type=int, default=1_000_000, help="how many rows to generate")
+    parser.add_argument("--sample", type=int, help="take at most this many rows of --data")
     parser.add_argument("--backend", choices=[*BACKEND_NAMES, "auto"], default="auto")
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Fit and score two tables with each core detector."""
-    if arguments.rows < 100:
-        raise ValueError(f"--rows must be at least 100, got {arguments.rows}.")
-    real = _bundled() if arguments.data is None else _read(arguments.data)
+    for option in "rows", "sample":
+        if (count := getattr(arguments, option)) is not None and count < 100:
+            raise ValueError(f"--{option} must be at least 100, got {count}.")
+    choose_backend(arguments.backend, HOST)  # a missing one is an error before any work
+    real = _bundled() if arguments.data is None else _read(arguments.data, arguments.sample)
     print("Kernels are compiled on their first use, which is not timed.")
     for name, X, y in (_generated(arguments.rows), real):
         print(f"\n{plain(name)}: {len(X):,} rows, {X.shape[1]} columns, {y.sum():,} outliers")
@@ -37,6 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _measure(name: str, X: HostArray, y: HostArray, backend_name: str) -> list[str]:
     from sklearn.metrics import roc_auc_score
 
+    from xpod.kernels.fusion import FALLEN_BACK
     from xpod.registry import DETECTORS
 
     detector = DETECTORS[name]().set_params(random_state=0, backend=backend_name)
@@ -48,7 +52,7 @@ def _measure(name: str, X: HostArray, y: HostArray, backend_name: str) -> list[s
     rate = len(X) / (time.perf_counter() - fitted)
     backend = choose_backend(backend_name, HOST)
     auc = roc_auc_score(y, detector.decision_scores_)
-    path = backend.name + ", fused" * backend.is_fused
+    path = backend.name + (", with a fallback" if FALLEN_BACK else ", fused" * backend.is_fused)
     return [name, f"{fitted - start:.3f}", f"{rate:,.0f}", f"{auc:.3f}", path]
 
 
@@ -69,7 +73,7 @@ def _bundled() -> tuple[str, HostArray, HostArray]:
     return "Wisconsin breast cancer (every 10th malignant case)", X[kept], y[kept]
 
 
-def _read(path: Path) -> tuple[str, HostArray, HostArray]:
+def _read(path: Path, most: int | None) -> tuple[str, HostArray, HostArray]:
     try:
         with path.open("rb") as stream, np.load(stream) as arrays:
             X, y = arrays["X"], arrays["y"].ravel()
@@ -77,4 +81,9 @@ def _read(path: Path) -> tuple[str, HostArray, HostArray]:
         raise ValueError(f"{path} must be an .npz file with the arrays X and y.") from None
     if X.ndim != 2 or len(y) != len(X) or set(np.unique(y).tolist()) != {0, 1}:
         raise ValueError(f"In {path}, X must be 2-D, and y must label each of its rows 0 or 1.")
-    return path.name, X, y == 1
+    if most is None or most >= len(X):
+        return path.name, X, y == 1
+    order = np.random.default_rng(0).permutation(len(X))
+    order = order[np.argsort(y[order], stable=True)]  # so that both labels are taken
+    kept = np.sort(order[np.linspace(0, len(X) - 1, most).astype(int)])
+    return f"A sample of {path.name}", X[kept], y[kept] == 1
