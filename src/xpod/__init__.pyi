@@ -1,5 +1,6 @@
 from . import auto as auto
 from . import functional as functional
+from . import pyod as pyod
 from . import report as report
 from . import stream as stream
 from . import timeseries as timeseries

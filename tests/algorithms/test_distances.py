@@ -104,6 +104,19 @@ def test_mahalanobis_is_euclidean_on_whitened_rows(kind, X, new):
     assert_allclose(ours.decision_function(new), plain.decision_function(new @ whitening))
 
 
+def test_a_covariance_of_ones_own(xp, X, new):
+    covariance = np.cov(X[:9].T)
+    expected = np.sort(cdist(new, X[:50], "mahalanobis", VI=np.linalg.inv(covariance)))[:, 4]
+    detector = xpod.KNNDetector(metric=covariance).fit(xp(X[:50]))
+    xp.assert_close(detector.decision_function(xp(new)), expected)
+
+
+@pytest.mark.parametrize("metric", ["manhattan", None, len, np.eye(3), -np.eye(4), np.tri(4)])
+def test_a_bad_metric_is_named(X, metric):
+    with pytest.raises(ValueError, match="metric must be"):
+        xpod.LOFDetector(metric=metric).fit(X)
+
+
 def test_few_rows_are_left_out_of_their_own_covariance(rng):
     X, detector = rng.normal(size=(60, 5)), xpod.KNNDetector(30, "mean", metric="mahalanobis")
     refits = [detector.fit(np.delete(X, row, 0)).decision_function(X[[row]])[0] for row in range(9)]

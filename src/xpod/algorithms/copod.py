@@ -39,8 +39,8 @@ class COPODModel(NamedTuple):
     def cost(self) -> Cost:
         return self.columns.cost
 
-    def score(self, X: Array) -> Array:
-        """Return the sum over the columns of ``-log(tail probability)``."""
+    def terms(self, X: Array) -> Array:
+        """Return ``-log(tail probability)`` of each value, as (columns, rows)."""
         xp, total = backend_for(X).xp, self.columns.values.shape[1] + self.itself
         counts = count_tails(X, self.scaling, self.columns)
         joined = (count + self.itself for count in counts)
@@ -49,7 +49,11 @@ class COPODModel(NamedTuple):
         terms = (tails[0] + tails[1]) * self.shares
         for side, (count, tail) in enumerate(zip(counts, tails, strict=True)):
             terms = xp.where((count <= self.in_full[side, ...]) & (tail > terms), tail, terms)
-        return by_halves(operator.add, terms, 0)
+        return terms
+
+    def score(self, X: Array) -> Array:
+        """Return the sum of the terms."""
+        return by_halves(operator.add, self.terms(X), 0)
 
     def check(self) -> None:
         self.columns.check_for(self.scaling.n_features)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpod._typing import Array, Seed
+from xpod._typing import Array, HostArray, Seed
 from xpod.algorithms.sampling import draw_samples, generator, sample_reader
-from xpod.algorithms.scaling import fit_scaling
+from xpod.algorithms.scaling import fit_scaling, statistics_sample
 from xpod.backends import backend_for
 from xpod.data.rows import Rows
 from xpod.engine.checks import check_count, check_fittable, check_flag, check_model_size
@@ -112,6 +112,13 @@ def fit(
     trees = Trees(cuts, None, offsets, leaves) if k == 1 else Trees(draws[1], cuts, offsets, leaves)
     model = ForestModel(scaling, trees, sizes)
     return Fit(model, partial(_training_scores, model, rows, executor, draws[0], reached))
+
+
+def sampled_rows(shape: tuple[int, int], seed: int, n_trees: int, sample_size: int) -> HostArray:
+    """Return the rows of each tree of a fit with this seed, by making its first draws again."""
+    rng = generator(seed)
+    statistics_sample(Rows(np.broadcast_to(0.0, shape)), rng)
+    return draw_samples(rng, shape[0], sample_size, n_trees)
 
 
 def _training_scores(

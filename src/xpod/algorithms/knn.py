@@ -1,6 +1,6 @@
 """The distance to the k-th neighbour, or the mean or median (Ramaswamy et al., 2000)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -67,7 +67,7 @@ def fit(
     n_neighbors: int,
     method: str,
     max_samples: int | None,
-    metric: str,
+    metric: Any,
     standardize: bool,
 ) -> Fit[KNNModel]:
     """Keep the rows, or a sample of them."""

@@ -1,7 +1,7 @@
 """The Local Outlier Factor (Breunig, Kriegel, Ng and Sander, 2000)."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -65,7 +65,7 @@ def fit(
     seed: Seed,
     n_neighbors: int,
     max_samples: int | None,
-    metric: str,
+    metric: Any,
     standardize: bool,
 ) -> Fit[LOFModel]:
     """Find the local density of each kept row."""

@@ -56,8 +56,6 @@ def fit(
     max_samples: int | None,
 ) -> Fit[MCDModel]:
     """Find the tightest share of a sample, then take in the rows that fit it."""
-    from scipy.special import chdtri
-
     size, n_features = sample_size(rows, max_samples), rows.shape[1]
     if support_fraction is not None:
         check_number("support_fraction", support_fraction, 0, 1, "(]")
@@ -66,11 +64,9 @@ def fit(
     scaling, positions, z = draw_sample(rows, rng, size, standardize=True).tame()
     share = support_size(len(z), n_features, support_fraction) / len(z)
     raw = _least_determinant(z, rng, share)
-    squares = _squares(z, raw)[0]
-    cutoff = chdtri(n_features, 1 - _KEPT) * consistency(n_features, share)
-    is_kept = squares <= max(cutoff, squares.min())
+    is_kept = is_near(_squares(z, raw)[0], n_features, share)
     fitted = _ellipsoids(moments_of(z, 1)(is_kept[None].astype(float)))
-    factor = consistency(n_features, _KEPT)
+    factor = _consistency(n_features, _KEPT)
     model = MCDModel(scaling, fitted._replace(factors=fitted.factors / math.sqrt(factor)), raw)
 
     def training_scores() -> Array:
@@ -89,7 +85,15 @@ def support_size(n_rows: int, n_features: int, support_fraction: float | None) -
     return max(1, int(support_fraction * n_rows))
 
 
-def consistency(n_features: int, share: float) -> float:
+def is_near(squares: HostArray, n_features: int, share: float) -> HostArray:
+    """Return the rows that the reweighting keeps, by their distances from the raw estimate."""
+    from scipy.special import chdtri
+
+    cutoff = chdtri(n_features, 1 - _KEPT) * _consistency(n_features, share)
+    return squares <= max(cutoff, squares.min())  # type: ignore[no-any-return]
+
+
+def _consistency(n_features: int, share: float) -> float:
     """Return a Gaussian's covariance over that of its innermost `share`."""
     from scipy.special import chdtr, chdtri
 

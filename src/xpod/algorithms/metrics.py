@@ -75,6 +75,7 @@ class Space(NamedTuple):
     scaling: Scaling
     metric: Metric | None
     unit: Array  # () the user's distance for a distance of 1 between points
+    is_learnt: bool = False  # whether the metric was fitted to the rows that it will measure
 
     @classmethod
     def euclidean(cls, scaling: Scaling, *, standardize: bool) -> "Space":
@@ -89,16 +90,34 @@ class Space(NamedTuple):
         return moved.reshape(*X.shape[:-1], -1)
 
 
-def fit_space(rows: Rows, rng: np.random.Generator, metric: str, *, standardize: bool) -> Space:
-    """Return the space of a metric, by its name."""
+def fit_space(rows: Rows, rng: np.random.Generator, metric: Any, *, standardize: bool) -> Space:
+    """Return the space of a metric, given its name or a covariance."""
     n_features, standardize = rows.shape[1], check_flag("standardize", standardize)
+    if not isinstance(metric, str):
+        return _under_covariance(fit_scaling(rows, rng, standardize=False), metric)
     if metric == "mahalanobis":
         check_model_size(4 * n_features**2, "the number of columns")
         covariance = fit_covariance(rows, standardize=True)
         scaling, axes, unit = mahalanobis.from_covariance(covariance, rows, Executor()).model
-        return Space(scaling, Metric(no_scaling(n_features), axes), unit)
+        return Space(scaling, Metric(no_scaling(n_features), axes), unit, is_learnt=True)
     scaling = fit_scaling(rows, rng, standardize=standardize)
     if metric == "cosine":  # angles are seen from the user's own origin
         scaling = no_scaling(n_features)._replace(factor=scaling.factor)
         return Space(scaling, Metric(no_scaling(n_features + 1), None), np.ones(()))
     return Space.euclidean(scaling, standardize=standardize)
+
+
+def _under_covariance(scaling: Scaling, covariance: Any) -> Space:
+    n_features = scaling.n_features
+    try:
+        matrix = np.asarray(covariance, float).reshape(n_features, n_features)
+        require(np.isfinite(matrix).all() and np.allclose(matrix, matrix.T), "it is not symmetric")
+        directions = np.linalg.inv(np.linalg.cholesky(matrix))
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"metric must be a name, or a positive definite covariance of {n_features} columns "
+            f"({error})."
+        ) from None
+    longest = np.linalg.norm(directions, axis=1).max()
+    metric = Metric(no_scaling(n_features), Axes(directions / longest))
+    return Space(scaling, metric, np.asarray(longest / scaling.factor[0]))

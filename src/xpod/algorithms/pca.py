@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpod._typing import Array
+from xpod._typing import Array, HostArray
 from xpod.algorithms import mahalanobis
 from xpod.algorithms.covariance import Covariance, fit_covariance
 from xpod.algorithms.parameters import check_number
@@ -81,6 +81,12 @@ def count_components(n_components: Any, covariance: Covariance) -> int:
     return min(n_features, 1 + int(np.count_nonzero(held <= share * held[-1])))
 
 
+def signed(components: HostArray) -> HostArray:
+    """Return the components with scikit-learn's choice of sign, on which PyOD's score depends."""
+    largest = np.take_along_axis(components, np.abs(components).argmax(1)[:, None], 1)
+    return components * np.sign(largest)  # type: ignore[no-any-return]
+
+
 def _pyod_form(
     covariance: Covariance, kept: int, selected: int, *, weighted: bool, standardize: bool
 ) -> PCAModel:
@@ -92,9 +98,7 @@ def _pyod_form(
     if kept == 0:  # all rows are equal, and the score is the distance from them
         return PCAModel(scaling, PointSets(np.ones(1), np.zeros((1, 1, n_features))))
     chosen = slice(max(0, kept - selected), kept)
-    points = components[chosen]
-    # scikit-learn's choice of sign, on which this score depends.
-    points = points * np.sign(np.take_along_axis(points, np.abs(points).argmax(1)[:, None], 1))
+    points = signed(components[chosen])
     weights = np.trace(covariance.matrix) / variances[chosen] if weighted else np.ones(len(points))
     if not standardize:
         points, weights = rescale(points, scaling), weights / scaling.factor[0]

@@ -1,6 +1,6 @@
 """The training rows that the neighbour detectors keep, and the search among them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,8 +66,9 @@ class Kept(NamedTuple):
     @property
     def is_overfit(self) -> bool:
         """Whether the points lie closer together under their own covariance than new rows do."""
-        is_whitened = self.space.metric is not None and self.space.metric.whitening is not None
-        return is_whitened and overfits_covariance(len(self.sampled), self.distinct.shape[1])
+        return self.space.is_learnt and overfits_covariance(
+            len(self.sampled), self.distinct.shape[1]
+        )
 
     def left_out(self, distances: HostArray, found: HostArray) -> HostArray:
         """Return each point's distances under the covariance of the other rows."""
@@ -96,12 +97,13 @@ def keep_rows(
     *,
     seed: Seed,
     max_samples: int | None,
-    metric: str,
+    metric: Any,
     standardize: bool,
     per_point: int,
 ) -> Kept:
     """Sample the rows. A fit will hold `per_point` more values for each."""
-    check_choice("metric", metric, ("euclidean", "cosine", "mahalanobis"))
+    if isinstance(metric, str):
+        check_choice("metric", metric, ("euclidean", "cosine", "mahalanobis"))
     size = sample_size(rows, max_samples)
     if size > MOST_POINTS:
         raise ValueError(
@@ -111,7 +113,7 @@ def keep_rows(
     check_model_size(size * (2 * rows.shape[1] + per_point), "max_samples or n_neighbors")
     sampled = sampled_positions(rows, seed, size)
     # Only kept rows are left out of their scores, so no others may shape a covariance.
-    shaping = Rows(rows.take(sampled)) if metric == "mahalanobis" else rows
+    shaping = Rows(rows.take(sampled)) if np.array_equal(metric, "mahalanobis") else rows
     # A fixed seed: without max_samples, nothing about the result is random.
     space = fit_space(shaping, generator(0), metric, standardize=standardize)
     sample = rows.take(sampled)

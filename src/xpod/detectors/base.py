@@ -38,9 +38,9 @@ contamination : float in (0, 0.5] or a PyThresh object, default 0.1
 random_state : int, numpy.random.Generator or None, default None
     One seed means one model on every backend.""",
     "metric": """\
-metric : {"euclidean", "cosine", "mahalanobis"}, default "euclidean"
+metric : {"euclidean", "cosine", "mahalanobis"} or a matrix, default "euclidean"
     "cosine" is ``1 - cos``, for embeddings. "mahalanobis" measures under the covariance of the
-    kept rows, with the ridge of `PCADetector`.""",
+    kept rows, with the ridge of `PCADetector`, and a matrix is a covariance of your own.""",
     "standardize": """\
 standardize : bool, default False
     Measure distances in each column's standard deviations.""",

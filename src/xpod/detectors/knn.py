@@ -49,7 +49,7 @@ class KNNDetector(TableDetector):
     random_state: Seed = None
     _: KW_ONLY
     max_samples: int | None = None
-    metric: str = "euclidean"
+    metric: Any = "euclidean"
     standardize: bool = False
 
     _algorithm = knn.fit

@@ -45,7 +45,7 @@ class LOFDetector(TableDetector):
     random_state: Seed = None
     _: KW_ONLY
     max_samples: int | None = None
-    metric: str = "euclidean"
+    metric: Any = "euclidean"
     standardize: bool = False
 
     _algorithm = lof.fit
