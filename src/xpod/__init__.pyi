@@ -29,6 +29,7 @@ from .detectors.lof import LOFDetector as LOFDetector
 from .detectors.mcd import MCDDetector as MCDDetector
 from .detectors.pca import PCADetector as PCADetector
 from .detectors.rshash import RSHashDetector as RSHashDetector
+from .export import to_onnx as to_onnx
 from .saving import ModelFileError as ModelFileError
 from .saving import load as load
 from .saving import save as save

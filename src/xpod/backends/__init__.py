@@ -38,6 +38,8 @@ def backend_for(array: Any) -> Backend:
         return _backend_class("cupy").holding(array)
     if compat.is_dask_array(array):
         return _backend_class("dask").holding(array)
+    if compat.is_ndonnx_array(array):
+        return _backend_class("ndonnx").holding(array)
     return Backend.holding(array) if compat.is_array_api_obj(array) else HOST
 
 

@@ -1,0 +1,1 @@
+"""Fused forms that are single ONNX operators."""
