@@ -28,6 +28,7 @@ table = pl.DataFrame({
 form = {"datetime_format": "%Y-%m-%d %H:%M:%S"}
 table.write_parquet("table.parquet")
 table.write_csv("table.csv", **form)
+table.write_ndjson("table.jsonl")
 table.write_csv("german.csv", separator=";", decimal_comma=True, datetime_format="%d.%m.%Y %H:%M")
 table.select("at", pl.col("x0") + 30 * np.sin(np.arange(n) / 20)).write_csv("series.csv", **form)
 with open("long.csv", "wb") as file:
@@ -98,6 +99,7 @@ def throughput(folder: str, n_rows: int) -> int:
 
     own, _ = run("detect table.csv --out out.csv")
     run("detect german.csv --out out.csv")
+    run("detect table.jsonl --out out.parquet")
     run("detect table.parquet --out out.parquet")
     run("detect table.csv --report out.html")
     page_size = Path(folder, "out.html").stat().st_size / 1e6

@@ -20,6 +20,11 @@ def fitted(X, preprocessor="default", **config):
     return xpod.AnomalyDetector(config, preprocessor=preprocessor).fit(X)
 
 
+def unlabelled(findings):
+    """Return findings without the labels that only a pandas frame gives."""
+    return [{key: value for key, value in each.items() if key != "index"} for each in findings]
+
+
 def make_orders(n_rows, seed=0):
     rng = np.random.default_rng(seed)
     seconds = rng.integers(90, size=n_rows) * 86_400 + rng.integers(9 * 3600, 17 * 3600, n_rows)
@@ -32,7 +37,7 @@ def make_orders(n_rows, seed=0):
             "km": np.where(rng.random(n_rows) < 0.2, np.nan, rng.uniform(1, 9, n_rows)),
             "city": rng.choice(["Oslo", "Rome", "Lima"], n_rows),
             "is_gift": rng.random(n_rows) < 0.3,
-            "note": [f"ring bell number {row} twice" for row in range(n_rows)],
+            "note": [f"N-{row}" for row in range(n_rows)],
         }
     )
 

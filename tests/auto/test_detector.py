@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import xpod
-from tests.auto.conftest import fitted, make_orders
+from tests.auto.conftest import fitted, make_orders, unlabelled
 from xpod import AnomalyConfig, AnomalyDetector, UnsupervisedConfig
 from xpod.registry import DETECTORS
 
@@ -35,7 +35,7 @@ def test_result(on_orders):
 def test_every_library_gives_the_same_result(on_orders, orders, convert):
     own = fitted(convert(orders)).result_
     np.testing.assert_array_equal(own.scores, on_orders.result_.scores)
-    assert own.findings == on_orders.result_.findings
+    assert unlabelled(own.findings) == unlabelled(on_orders.result_.findings)
 
 
 def test_later_rows_are_flagged_at_about_the_contamination(on_orders):
@@ -57,7 +57,7 @@ def test_single_mode_without_preprocessor_is_the_plain_detector(name, X, rng):
 
 def test_auto_serves_the_mean_of_frozen_z_scores(X, rng):
     detector, new = fitted(X, None, contamination=0.2), rng.normal(size=(9, 4))
-    members = detector.to_pipeline()._ensemble.members
+    members = detector.to_pipeline().ensemble.members
     expected = []
     for member in members:
         again = clone(member.detector).fit(X)
@@ -103,7 +103,7 @@ def test_backends(xp, X, preprocessor):
 def test_a_named_backend_reaches_the_members(orders):
     config = {"mode": "single", "detector_name": "pca"}
     detector = fitted(orders, backend="jax", **config)
-    assert detector.to_pipeline()._ensemble.members[0].detector.backend == "jax"
+    assert detector.to_pipeline().ensemble.members[0].detector.backend == "jax"
     expected = fitted(orders, **config).result_.scores
     np.testing.assert_allclose(detector.result_.scores, expected, rtol=1e-4)
 
@@ -139,7 +139,7 @@ def test_columns_match_by_name(X, preprocessor, names):
     expected = detector.decision_function(frame)
     np.testing.assert_array_equal(detector.decision_function(frame[names[::-1]]), expected)
     np.testing.assert_array_equal(detector.decision_function(X), expected)
-    assert detector.explain_rows(frame[names[::-1]][:5]) == detector.explain_rows(X[:5])
+    assert unlabelled(detector.explain_rows(frame[names[::-1]][:5])) == detector.explain_rows(X[:5])
     with pytest.raises(ValueError, match=r"X has 3 features, but .* expecting 4"):
         detector.predict(X[:, :3])
 
@@ -244,12 +244,16 @@ def test_diagnostics_reproduce_the_fit_with_ties(mode, rng, contamination):
 
 def test_explain_is_plain_and_has_caveats_only_where_they_apply(on_orders, X):
     summary = json.loads(json.dumps(on_orders.explain()))
-    assert summary["columns_left_out"]["note"] == "free text"
+    assert summary["columns_left_out"]["note"].startswith("identifier")
     assert summary["caveats"] == ["Left out, so an anomaly there goes unseen: 'order_id', 'note'."]
     assert not {"caveats", "score_degeneracy"} & set(fitted(X).explain())
-    odd = pl.DataFrame({"n": [*map(str, X[1:, 0]), "1O"], "t": np.arange(400.0), "k": 1})
+    odd = pl.DataFrame({"n": [*map(str, X[1:, 0]), "1O"], "t": np.arange(400) / 8, "k": 1})
     caveats = " ".join(fitted(odd).explain()["caveats"])
-    for text in ("'n' has 1 value(s) that are not numbers", "'t' rises", "top 0.5%: 'k'"):
+    for text in (
+        "'n' has 1 value(s) that are not numbers",
+        "'t' is taken for a counter",
+        "top 0.5%: 'k'",
+    ):
         assert text in caveats
 
 

@@ -49,7 +49,7 @@ def test_what_a_fit_leaves(mode, orders, tmp_path):
     ("owner", "step", "stage"),
     [
         (xpod.RSHashDetector, "fit", "fit_auto"),
-        (UnsupervisedPipeline, "_score", "fit_auto"),
+        (UnsupervisedPipeline, "score_block", "fit_auto"),
         (outputs, "save", "persist"),
     ],
 )

@@ -10,7 +10,7 @@ import pytest
 import safetensors.numpy
 
 import xpod
-from tests.auto.conftest import fitted, make_orders
+from tests.auto.conftest import fitted, make_orders, unlabelled
 from xpod.saving import _digest
 from xpod.saving.encoding import encode
 
@@ -24,7 +24,9 @@ def test_a_saved_pipeline_does_what_the_detector_does(on_orders, tmp_path, conve
     made = xpod.UnsupervisedPipeline.from_anomaly_detector(on_orders, metadata={"by": ["me"]})
     xpod.save(made, tmp_path / "p")
     pipeline, new = xpod.load(tmp_path / "p"), make_orders(100, seed=1)
-    assert pipeline.explain_rows(convert(new)) == on_orders.explain_rows(new)
+    assert unlabelled(pipeline.explain_rows(convert(new))) == unlabelled(
+        on_orders.explain_rows(new)
+    )
     assert pipeline.explain() == on_orders.explain()
     assert pipeline.metadata == {"by": ["me"]}
 
@@ -99,8 +101,8 @@ def test_the_map_separates_clusters(rng, preprocessor):
 
 def test_set_backend_leaves_the_detector_alone(on_orders):
     pipeline = on_orders.to_pipeline().set_backend("jax")
-    assert {member.detector.backend for member in pipeline._ensemble.members} == {"jax"}
-    assert on_orders.to_pipeline()._ensemble.members[0].detector.backend is None
+    assert {member.detector.backend for member in pipeline.ensemble.members} == {"jax"}
+    assert on_orders.to_pipeline().ensemble.members[0].detector.backend is None
     with pytest.raises(ValueError, match="backend must be"):
         pipeline.set_backend("tpu")
 
@@ -110,7 +112,7 @@ def places_in(tree, path=()):
     yield path
     if isinstance(tree, dict | list):
         for key in tree if isinstance(tree, dict) else range(len(tree)):
-            if key not in ("detector.lesinn", "_summary"):
+            if key not in ("detector.lesinn", "summary"):
                 yield from places_in(tree[key], (*path, key))
 
 
@@ -126,9 +128,9 @@ def test_a_forged_file_is_refused_or_works(tmp_path, wrong):
             node = node[key]
         node[last] = wrong
         content = json.dumps(forged)
-        metadata = {"xpod_format": "1", "content": content, "sha256": _digest(content, arrays)}
+        metadata = {"xpod_format": "2", "content": content, "sha256": _digest(content, arrays)}
         (tmp_path / "p").write_bytes(safetensors.numpy.save(arrays, metadata))
         with contextlib.suppress(xpod.ModelFileError):
             pipeline = xpod.load(tmp_path / "p")
             assert pipeline.assess(orders[:20]).scores.shape == (20,)
-            assert last == "_projection" or pipeline.embed(orders[:1]).shape == (1, 2)
+            assert last == "projection" or pipeline.embed(orders[:1]).shape == (1, 2)

@@ -55,59 +55,7 @@ def test_feature_names_stay_distinct():
     assert list(preprocessor.source_columns_.values()) == ["a", "a", "a:missing", "a:missing"]
 
 
-@pytest.mark.parametrize(
-    ("name", "values", "kind"),
-    [
-        ("x", ROWS % 7, "number"),
-        ("x", ROWS.astype(float), "number"),
-        ("x", NOISE.astype(np.float16), "number"),
-        ("x", [str(value) for value in NOISE[1:]] + ["N/A"], "number"),
-        ("x", [decimal.Decimal(int(row % 9)) / 4 for row in ROWS], "number"),
-        ("x", pd.to_timedelta(ROWS, "s"), "number"),
-        ("phone_calls", ROWS % 40, "number"),
-        ("paid", ROWS % 40, "number"),
-        ("x", [True, False, None] * 40, "boolean"),
-        ("x", DAYS, "date"),
-        ("x", [day.isoformat() for day in DAYS], "date"),
-        ("x", [datetime.time(row % 24, 30) for row in range(N)], "date"),
-        ("x", ["a", 1, None] * 40, "category"),
-        ("x", ["007", "010"] * 60, "category"),
-        ("x", ["1.2.10", "1.3.11"] * 60, "category"),
-        ("x", [1.5, "a"] * 200, "category"),
-        ("x", pd.Categorical(ROWS % 3), "category"),
-        ("storeId", ROWS % 3, "category"),
-    ],
-)
-def test_kinds(name, values, kind):
-    frame = pd.DataFrame({name: values})
-    preprocessor = fit(frame)
-    assert preprocessor.columns_used_ == {name: kind}
-    assert np.ptp(preprocessor.transform(frame)[:, 0]) > 0
-
-
-@pytest.mark.parametrize(
-    ("name", "values", "reason"),
-    [
-        ("x", np.random.default_rng(0).permutation(N), "identifier"),
-        ("x", 4 * 10**15 + ROWS**5, "identifier"),
-        ("customer_id", ROWS % 40 * 1.0, "identifier"),
-        ("x", [f"user{row}@example.org" for row in ROWS], "identifier"),
-        ("x", [f"we waited {row} minutes" for row in ROWS], "free text"),
-        ("x", [f"{row},50" for row in ROWS], "numbers written with separators"),
-        ("x", [day.strftime("%d/%m/%Y") for day in DAYS], "not in ISO 8601"),
-        ("x", ["Jan 5, 2025", "6 March 2025"] * 60, "not in ISO 8601"),
-        ("x", [None] * N, "empty"),
-        ("x", np.full(N, np.nan), "empty"),
-        ("x", NOISE * 1j, "unsupported"),
-        ("x", [bytes([200, row]) for row in range(N)], "unsupported"),
-    ],
-)
-def test_columns_left_out(name, values, reason):
-    preprocessor = fit(pd.DataFrame({"kept": NOISE, name: values}))
-    assert list(preprocessor.columns_used_) == ["kept"]
-    assert reason in preprocessor.columns_left_out_[name]
-
-
+@pytest.mark.filterwarnings("ignore:Columns left out")
 def test_types_of_arrow_and_polars():
     table = pa.table(
         {
@@ -222,9 +170,9 @@ def test_a_record_batch_is_a_table(orders):
     assert fit(pa.RecordBatch.from_pandas(orders)).columns_used_ == fit(orders).columns_used_
 
 
-@pytest.mark.parametrize("X", ["orders.csv", {"a": [1, 2]}, [{"a": 1}], None])
+@pytest.mark.parametrize("X", ["orders.csv", None])
 def test_what_is_no_table(X):
-    with pytest.raises(TypeError, match="must be a data frame or a matrix, not a"):
+    with pytest.raises(TypeError, match="must be a data frame, a dict or a matrix, not a"):
         fit(X)
 
 

@@ -1,13 +1,14 @@
 from datetime import datetime
 
 import numpy as np
-import polars as pl
 import pytest
 
-from tests.cli.reading import load, parsed
+from tests.cli.reading import parsed, values_in
 from xpod.cli.files import source
-from xpod.cli.files.loading import open_table
-from xpod.cli.files.spellings import DATE, INSTANT, NUMBER
+from xpod.cli.files.loading import not_chosen, open_source
+from xpod.cli.files.source import FileTable
+from xpod.columns.field import Field
+from xpod.columns.schema import Schema
 
 
 @pytest.fixture
@@ -17,7 +18,7 @@ def column(write):
     def read(cells, *flags, separator=";"):
         lines = [f'{i}{separator}"{cell}"' for i, cell in enumerate(cells)]
         path = write("\n".join([f"n{separator}x", *lines]))
-        return load(path, "--header-line", "1", *flags).values["x"].to_list()
+        return values_in(path, "--header-line", "1", *flags)["x"].to_list()
 
     return read
 
@@ -37,6 +38,8 @@ def column(write):
         (["12.5%", "50 %"], [0.125, 0.5]),
         (["1,5E+03", " 2 ", "\uff13"], [1500, 2, 3]),
         (["1.5", "inf", "N/A", "null", "#DIV/0!", "-", "NaN", " "], [1.5, np.inf, *[None] * 6]),
+        (["12 kg", "1,5KG", "3 kg"], [12, 1.5, 3]),
+        (["USD 1", "2 usd"], [1, 2]),
         (["01", "02", "12"], [1, 2, 12]),
         (["TRUE", "no", "Yes", ""], [True, False, True, None]),
     ],
@@ -74,12 +77,6 @@ def test_dates_of_mixed_precision(column):
     ]
 
 
-def test_a_series_counts_offsets():
-    cells = ["2024-10-27T02:30+02:00", "2024-10-27T02:15+01:00", "2024-10-27T00:00-0330"]
-    hours = [f"{value:%H:%M}" for value in INSTANT.read(pl.Series(cells), "dmy")]
-    assert hours == ["00:30", "01:15", "03:30"]
-
-
 @pytest.mark.parametrize(
     "cells",
     [
@@ -114,7 +111,7 @@ def test_doubt_is_an_error_that_an_option_lifts(cells, option, choice, value, co
 
 
 def test_other_columns_and_the_separator_settle_doubt(write, column):
-    assert load(write("a;b\n1.234;0,5\n987;2\n")).values["a"].to_list() == [1234, 987]
+    assert values_in(write("a;b\n1.234;0,5\n987;2\n"))["a"].to_list() == [1234, 987]
     assert column(["1.234"], separator=",") == [1.234]
     with pytest.warns(UserWarning, match="'1,234' is read as thousands"):
         assert column(["1,234"], separator=",") == [1234]
@@ -136,75 +133,30 @@ def test_a_number_can_mean_missing(column):
     assert column(["5.5", "-999.0", "-999"], "--missing=-999") == [5.5, None, None]
 
 
-@pytest.mark.parametrize(
-    "cells",
-    [["1 kg", "2 kg", "3 kg", "4 kg"], ["USD 1", "USD 2", "R$ 3"], ["1", "2", "3", "few", "many"]],
-)
-def test_numbers_among_text_are_announced(cells, column):
-    with pytest.warns(UserWarning, match="column 'x' seems to hold numbers"):
-        assert column(cells) == cells
-
-
-def test_unread_dates_are_announced(column):
-    cells = [f"{day}. März 2024" for day in (1, 2, 3)]
-    with pytest.warns(UserWarning, match=r"seems to hold dates.*1\. März"):
-        assert column(cells) == cells
-
-
-def test_day_numbers_are_announced(write):
-    with pytest.warns(UserWarning, match="'sold_at' may hold a spreadsheet's day numbers"):
-        load(write("sold_at,price\n45292.5,45000\n45293.25,46000\n"))
-
-
 def test_a_nearly_empty_column_is_still_numeric(column):
     assert column(["NA"] * 20_000 + ["1,5"])[-1] == 1.5
 
 
 @pytest.mark.parametrize(
-    ("kind", "early", "late", "value"),
-    [(DATE, "01/02/2024", "01/13/2024", datetime(2024, 1, 2)), (NUMBER, "1.234", "5,5", 1234)],
+    ("role", "early", "late", "value"),
+    [("date", "01/02/1970", "01/13/1970", 86_400), ("number", "1.234", "5,5", 1234)],
 )
-def test_the_last_batch_can_settle_the_first(kind, early, late, value, write, monkeypatch):
+def test_the_last_batch_can_settle_the_first(role, early, late, value, write, monkeypatch):
     monkeypatch.setattr(source, "BATCH_BYTES", 100)
-    table, typist = open_table(parsed(write("n;x\n" + f"7;{early}\n" * 50 + f"7;{late}\n")))
-    typist.expect("x", kind)
-    values = pl.concat(map(typist.convert, table.batches()), how="vertical_relaxed")
-    assert values["x"].to_list()[:-1] == [value] * 50
+    schema = Schema(["n", "x"], [Field("x", role)])
+    with open_source(parsed(write("n;x\n" + f"7;{early}\n" * 50 + f"7;{late}\n"))) as file:
+        values = np.concat([schema.read(FileTable(file, batch)) for batch in file.batches()])
+    assert values[:-1, 0].tolist() == [value] * 50
 
 
 def test_choosing_columns(write):
-    path = write('A,"b,c",d,is_anomaly\n1,2,4,0\n5,7,9,1\n')
-    assert load(path).left_out == {"is_anomaly": "named like a result"}
-    assert load(path, "--columns", "a,D", "--columns", "b,c").values.columns == ["A", "b,c", "d"]
-    assert load(path, "--exclude", "d").values.columns == ["A", "b,c"]
+    def left_out(*flags):
+        arguments = parsed(write('A,"b,c",d,is_anomaly\n1,2,4,0\n5,7,9,1\n'), *flags)
+        with open_source(arguments) as file:
+            return not_chosen(file, arguments)
+
+    assert left_out() == {"is_anomaly": "named like a result"}
+    assert list(left_out("--columns", "a,D", "--columns", "b,c")) == ["is_anomaly"]
+    assert list(left_out("--exclude", "d")) == ["is_anomaly", "d"]
     with pytest.raises(ValueError, match=r"no column 'e', which --exclude needs.* are A"):
-        load(path, "--exclude", "e")
-
-
-@pytest.mark.parametrize(
-    "array",
-    [
-        np.arange(6.0).reshape(3, 2),
-        np.asfortranarray(np.arange(6, dtype=">i2").reshape(3, 2)),
-        np.arange(6, dtype=np.float16).reshape(3, 2),
-        np.array([(0, 1), (2, 3), (4, 5)], dtype=[("a", "i4"), ("b", "f8")]),
-    ],
-)
-def test_arrays(array, tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "BATCH_BYTES", 32)
-    np.save(tmp_path / "x.npy", array)
-    assert load(tmp_path / "x.npy").values.rows() == [(0, 1), (2, 3), (4, 5)]
-
-
-@pytest.mark.parametrize("array", [np.zeros((2, 2, 2)), np.zeros(3, complex), np.array([{}, {}])])
-def test_arrays_that_are_no_tables(array, tmp_path):
-    np.save(tmp_path / "x.npy", array)
-    with pytest.raises(ValueError, match=r"x\.npy"):
-        load(tmp_path / "x.npy")
-
-
-@pytest.mark.parametrize("name", ["x.npy", "x.parquet", "x.xlsx"])
-@pytest.mark.parametrize("content", ["", "a,b\n1,2\n", "PK\x03\x04"])
-def test_files_that_are_not_what_they_say(name, content, write):
-    with pytest.raises(ValueError, match=name):
-        load(write(content, name))
+        left_out("--exclude", "e")

@@ -107,7 +107,9 @@ def test_what_does_not_fit_is_named(fit, command, write):
         return command("score", path, "--model", model, "--out", "o.csv", status=1).err
 
     fit(ORDERS)
-    assert "no column 'region', which the model needs" in error(write(TEXT.replace("reg", "")), "m")
+    assert "(missing: 'region'; not seen in fit: 'ion')" in error(
+        write(TEXT.replace("reg", "")), "m"
+    )
     assert "not an xpod model" in error(ORDERS, write("x", "other"))
     xpod.save(xpod.PCADetector(), "plain")
     assert "holds a PCADetector" in error(ORDERS, "plain")

@@ -85,11 +85,31 @@ def test_mixed_series_are_announced(command, write):
     [
         ("t,x\n2024-01-01,1\n,5\n2024-01-03,2\n", [], "line 3, column 't': the time is missing"),
         ("x\n1\n3\ninf\n4\n", [], "line 4, column 'x': the value is infinite"),
-        ("t,x\n3,1\n2,5\n1,2\n", [], "line 3, column 't': these times must rise"),
-        ("t,x\n2024-01-01,a\n2024-01-02,b\n", [], "no column of numbers"),
+        (
+            "t,x\n2024-01-01,1 kg\n" + "2024-01-02,2 kg\n" * 9 + "2024-01-03,5 g\n",
+            [],
+            "line 12, column 'x': '5 g' is not a number in kg",
+        ),
+        ("t,x\n2024-01-01,a\n2024-01-02,b\n", [], "no numeric channel"),
         ("k,x\na,1\nb,5\n", ["--time", "k"], "neither dates nor numbers"),
         ("x\n1.5\n", [], "table.csv has 1"),
     ],
 )
 def test_errors_name_the_cause(content, flags, message, command, write):
     assert message in command("series", write(content), *flags, status=1).err
+
+
+def test_a_logger_file_gives_what_python_finds_in_its_text(command, write):
+    text = VALUES.select(
+        Date=pl.col("hour").dt.strftime("%d/%m/%Y"),
+        Time=pl.col("hour").dt.strftime("%H.%M.%S"),
+        Level=pl.format("{},0 °C", "visits"),
+    )
+    header, rows = text.write_csv(separator=";").split("\n", 1)
+    path = write(f"{header}\n;;°C\n{rows};;;;\n")
+    found = json.loads(command("series", path, "--json", "--out", "o.parquet").out)
+    assert found["columns_used"] == {"Date": "time", "Time": "time", "Level": "channel"}
+    assert found["top_spans"][0]["start"] == "17/01/2026 08.00.00"
+    for table in (text, VALUES):
+        expected = TimeSeriesDetector(random_state=0).fit(table).decision_scores_
+        np.testing.assert_array_equal(pl.read_parquet("o.parquet")["anomaly_score"], expected)

@@ -161,7 +161,7 @@ def test_a_migration_sees_older_files_only_and_its_result_is_checked(path, monke
         return migrations.Record("detector.lof", fields)
 
     xpod.save(xpod.KNNDetector(), path)
-    monkeypatch.setitem(migrations._MIGRATIONS, (1, "detector.knn"), renamed)
+    monkeypatch.setitem(migrations._MIGRATIONS, (1, "detector.knn"), [renamed])
     assert type(xpod.load(path)) is xpod.KNNDetector
     with pytest.raises(xpod.ModelFileError, match="valid model"):
         xpod.load(RELEASED / "knn.xpod")

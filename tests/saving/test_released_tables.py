@@ -57,3 +57,15 @@ def test_models_of_the_command_keep_their_scores(name, tmp_path):
     scored = pl.read_parquet(out)
     assert_allclose(scored["anomaly_score"], EXPECTED[name]["decision_function"], rtol=1e-9)
     assert scored["is_anomaly"].to_list() == EXPECTED[name]["predict"]
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_models_of_the_command_give_its_scores_in_python(name, tmp_path):
+    xpod.save(xpod.load(FOLDER / f"{name}.xpod"), tmp_path / "again")
+    model = xpod.load(tmp_path / "again")
+    text = pl.read_csv(FOLDER / "new.csv", separator=";", infer_schema=False)
+    for rows in (text, text.to_pandas(), text.to_dicts()):
+        assert_allclose(model.decision_function(rows), EXPECTED[name]["decision_function"], 1e-9)
+    each = [model.decision_function(row)[0] for row in text.to_dicts()]
+    assert_allclose(each, EXPECTED[name]["decision_function"], 1e-9)
+    assert model.metadata == {}

@@ -158,9 +158,9 @@ def test_channels_are_matched_by_name():
     ("columns", "message"),
     [
         ({"host": ["a"] * 300}, "'host' holds text"),
-        ({"at": ["03/04/2024"] * 300}, "'at' holds text"),
-        ({"at": [*TEXT[:-1], "2024-13-45 00:00:00"]}, "'at' holds text"),
-        ({"at": [*TEXT[:5], None, *TEXT[6:]]}, "time is missing at row 5, in 'at'"),
+        ({"at": ["03/04/2024"] * 300}, "'at': '03/04/2024' can be read as a date in more"),
+        ({"at": [*TEXT[:-1], "2024-13-45 00:00:00"]}, "row 299, column 'at': .* is not a date"),
+        ({"at": [*TEXT[:5], None, *TEXT[6:]]}, "row 5, column 'at': the time is missing"),
         ({"at": [TEXT[0] + "Z", *TEXT[1:]]}, "with and without a UTC offset"),
         ({"at": TEXT, "until": TEXT}, r"more than one time column \('at', 'until'\)"),
         ({"rate": [1.0] * 299 + [np.inf]}, "infinity at row 299, channel 'rate'"),

@@ -7,6 +7,8 @@ from typing import Any
 
 from xpod._typing import Seed
 from xpod.backends import BACKEND_NAMES
+from xpod.columns.dates import ORDERS
+from xpod.columns.numbers import DECIMALS
 from xpod.engine.checks import check_choice, check_count, check_flag
 from xpod.engine.thresholds import check_share
 from xpod.savable import saved_as
@@ -81,6 +83,12 @@ class UnsupervisedConfig:
         The most rows that a fit learns from; fewer in a very wide table. All rows are scored.
     embedding_rows : int, default 2000
         The most rows that the axes of the map are learnt from.
+    decimal : {None, ".", ","}, default None
+        The decimal mark of numbers in text. None: what the cells show.
+    dates : {None, "dmy", "mdy", "ymd"}, default None
+        The order of day, month and year in text. None: what the cells show.
+    missing : sequence of str or numbers, default ()
+        Further words or numbers that stand for a gap, such as -999.
     """
 
     max_categories: int = 20
@@ -90,6 +98,9 @@ class UnsupervisedConfig:
     date_features: bool = True
     sample_rows: int = 50_000
     embedding_rows: int = 2000
+    decimal: str | None = None
+    dates: str | None = None
+    missing: Sequence[Any] = ()
 
     def __post_init__(self) -> None:
         for name in ("max_categories", "sample_rows", "embedding_rows"):
@@ -98,6 +109,11 @@ class UnsupervisedConfig:
         for name in ("ignore_columns", "categorical_columns", "numeric_columns"):
             given = getattr(self, name)
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
+        for name, choices in ("decimal", DECIMALS), ("dates", ORDERS):
+            if getattr(self, name) is not None:
+                check_choice(name, getattr(self, name), choices)
+        words = self.missing if isinstance(self.missing, list | tuple | set) else [self.missing]
+        object.__setattr__(self, "missing", tuple(map(str, words)))
         named = self.named_columns
         if twice := [name for name in named if named.count(name) > 1]:
             raise ValueError(f"Column {twice[0]!r} is named more than once in the configuration.")

@@ -121,11 +121,11 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
 
     def _adopt(self, fitted: Fitted) -> Self:
         self._pipeline, self._projection, self.result_ = fitted
-        reader = self._pipeline._reader
+        reader = self._pipeline.reader
         self.preprocessor_ = reader.transformer
         if reader.encoding is not None:
             own = UnsupervisedPreprocessor(self._settings()[1])
-            self.preprocessor_ = own._adopt(reader.encoding)
+            self.preprocessor_ = own.adopt(reader.encoding)
         names = reader.names
         if reader.transformer is not None:
             width = getattr(reader.transformer, "n_features_in_", len(names))
@@ -224,13 +224,13 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
         projection = self._projection if compute_embedding else None
         if X_for_embedding is not None:
             table, most = (
-                pipeline._reader.table(X_for_embedding),
+                pipeline.reader.table(X_for_embedding),
                 self._settings()[1].embedding_rows,
             )
-            sample = fitting.engineered_sample(pipeline._reader, table, most)[1]
+            sample = fitting.engineered_sample(pipeline.reader, table, most)[1]
             projection = self._projection.turned_to(sample)
         return replace(
-            pipeline, _projection=projection, metadata=copy.deepcopy(dict(metadata or {}))
+            pipeline, projection=projection, metadata=copy.deepcopy(dict(metadata or {}))
         )
 
     def __sklearn_tags__(self) -> Any:
@@ -256,6 +256,6 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
         fitted = Fitted(*state["fitted"])
         kinds = [UnsupervisedPipeline, Projection, AnomalyResult]
         require(list(map(type, fitted)) == kinds, "a part of the detector is missing")
-        fitted.projection.check_for(len(fitted.pipeline._reader.features))
+        fitted.projection.check_for(len(fitted.pipeline.reader.features))
         detector._adopt(fitted).engine_report()  # which reads the whole summary
         return detector

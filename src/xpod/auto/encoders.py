@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from xpod._typing import HostArray
-from xpod.auto import cells
-from xpod.auto.cells import Column
+from xpod.columns.field import Field
+from xpod.data.names import name_of
 from xpod.savable import require, saved_as
 
 # Squares of features must stay finite in float32, which a backend may be limited to.
@@ -16,6 +16,7 @@ _LARGEST = 1e15
 _FAR_QUARTILES = 50  # interquartile ranges from the median
 _MOST_FAR = 0.1  # of the values; any more are part of the column's range
 _RANGE_IN_SCALES = 5
+_LEAST_COVERED = 0.1  # of the rows, by the categories that get a feature
 _DAY = 86_400.0
 _DECADE = 3652 * _DAY
 _SATURDAY = 2  # 1 January 1970 was a Thursday
@@ -27,11 +28,6 @@ class Feature(NamedTuple):
     name: str
     source: Any  # the name of the column that it comes from
     role: str  # "value", "flag", "level", "other", "missing", "clock", "weekend" or "era"
-
-
-def name_of(column: Any) -> str:
-    """Return a column's name as text. Those of a matrix are x0, x1 and so on."""
-    return f"x{column}" if isinstance(column, int) else str(column)
 
 
 def _feature(column: Any, role: str, suffix: str = "") -> Feature:
@@ -51,10 +47,6 @@ class Number:
     center: float
     scale: float
     is_flag: bool = False
-
-    @property
-    def kind(self) -> str:
-        return "boolean" if self.is_flag else "number"
 
     @classmethod
     def fit(cls, column: Any, values: HostArray) -> Self:
@@ -82,9 +74,9 @@ class Number:
             _feature(self.column, "missing", ":missing"),
         ]
 
-    def encode(self, column: Column, out: HostArray) -> None:
+    def encode(self, values: HostArray, out: HostArray) -> None:
         """Fill `out`, which is zeros of shape (features, rows)."""
-        values, (scaled, marks) = cells.numbers(column), out
+        scaled, marks = out
         np.subtract(values, self.center, out=scaled)
         scaled /= self.scale
         if not -_LARGEST < scaled.min() <= scaled.max() < _LARGEST:  # NaN fails this too
@@ -103,9 +95,7 @@ class Category:
     """One feature for each common value, one for all others, and one for none."""
 
     column: Any
-    levels: tuple[str, ...]
-
-    kind: ClassVar[str] = "category"
+    levels: tuple[str, ...]  # the first of its field
 
     def features(self) -> list[Feature]:
         return [
@@ -114,14 +104,10 @@ class Category:
             _feature(self.column, "missing", ":missing"),
         ]
 
-    def encode(self, column: Column, out: HostArray) -> None:
+    def encode(self, values: HostArray, out: HostArray) -> None:
         other = len(self.levels)
-        places = {level: place for place, level in enumerate(self.levels)} | {"": other + 1}
-
-        def place_of(text: str) -> int:
-            return places.get(cells.label_of(text), other + cells.is_missing_word(text))
-
-        chosen = cells.map_texts(place_of, column)
+        chosen = np.where((values < 0) | (values > other), other, values)
+        chosen = np.nan_to_num(chosen, nan=other + 1).astype(np.intp)
         out[chosen, np.arange(len(chosen))] = 1
 
     def check(self) -> None:
@@ -137,16 +123,13 @@ class Moment:
     """
 
     column: Any
-    time_zone: str | None
     earliest: float
     latest: float
     has_clock: bool
     has_week: bool
 
-    kind: ClassVar[str] = "date"
-
     @classmethod
-    def fit(cls, column: Any, seconds: HostArray, time_zone: str | None) -> Self:
+    def fit(cls, column: Any, seconds: HostArray) -> Self:
         """Use a cycle only if the training went through it, or its other part would be new."""
         seconds = seconds[np.isfinite(seconds)]
         first, last = np.quantile(seconds, [0.05, 0.95], method="nearest").tolist()
@@ -154,9 +137,7 @@ class Moment:
         days = seconds // _DAY
         has_clock = np.ptp(seconds % _DAY) > 3600 and (span >= _DAY or not days.any())
         has_week = span >= 7 * _DAY and np.median(np.diff(np.unique(days))) < 7
-        return cls(
-            column, time_zone, first - margin, last + margin, bool(has_clock), bool(has_week)
-        )
+        return cls(column, first - margin, last + margin, bool(has_clock), bool(has_week))
 
     def features(self) -> list[Feature]:
         parts = [("clock", ":time_sin"), ("clock", ":time_cos")] * self.has_clock
@@ -164,9 +145,8 @@ class Moment:
         parts += [("era", ":other_era"), ("missing", ":missing")]
         return [_feature(self.column, *part) for part in parts]
 
-    def encode(self, column: Column, out: HostArray) -> None:
-        seconds = cells.moments(column, self.time_zone)
-        days = np.floor(seconds / _DAY)
+    def encode(self, values: HostArray, out: HostArray) -> None:
+        seconds, days = values, np.floor(values / _DAY)
         if self.has_clock:
             angle = (seconds / _DAY - days) * (2 * np.pi)
             out[0], out[1] = np.sin(angle), np.cos(angle)
@@ -180,7 +160,21 @@ class Moment:
     def check(self) -> None:
         _require_finite(self.earliest, self.latest)
         require(type(self.has_clock) is type(self.has_week) is bool, "a date's cycles are unclear")
-        require(isinstance(self.time_zone, str | None), "a time zone is not text")
 
 
 Encoder: TypeAlias = Number | Category | Moment
+
+
+def fit_encoder(field: Field, values: HostArray, max_categories: int) -> Encoder:
+    """Choose the features of a field, from the sampled values that its schema has read."""
+    name, known = field.name, values[np.isfinite(values)]
+    if field.role == "category":
+        # A value seen once stands for those to come, as "other".
+        counts = np.bincount(known[known >= 0].astype(np.intp))[:max_categories]
+        is_telling = counts.sum() >= _LEAST_COVERED * len(known) and not field.moves_on
+        return Category(name, field.levels[: np.count_nonzero(counts > 1) * bool(is_telling)])
+    if field.bounds is not None:
+        return Moment(name, *field.bounds, has_clock=False, has_week=False)
+    if field.role == "boolean":
+        return Number(name, float(known.mean() > 0.5), 1.0, is_flag=True)
+    return (Moment if field.role == "date" else Number).fit(name, values)

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpod._typing import HostArray
-from xpod.auto import cells
 from xpod.auto.baseline import Baseline
-from xpod.auto.encoders import name_of
 from xpod.auto.reading import Reader
-from xpod.auto.tables import Table
+from xpod.data.names import name_of
+from xpod.data.table import Table
 
 MATERIAL_Z = 3.0
 _IN_A_REASON = 3
@@ -39,7 +38,6 @@ class Explainer:
         sources = [feature.source for feature in self._features]
         is_first = [True, *(a != b for a, b in pairwise(sources))]
         self._starts = np.flatnonzero(is_first)  # of each source column's features
-        self._sources = [sources[start] for start in self._starts]
         self._names = list(map(name_of, sources))
         self._is_level = np.array([each.role in ("level", "other") for each in self._features])
 
@@ -52,7 +50,7 @@ class Explainer:
         rows = zip(
             scores.tolist(), labels.tolist(), causes, self._mismatches(block, z), strict=True
         )
-        return [
+        findings = [
             {
                 "label": label,
                 "score": score,
@@ -61,6 +59,9 @@ class Explainer:
             }
             for score, label, own, mismatches in rows
         ]
+        if (index := block.labels()) is None:
+            return findings
+        return [{"index": name, **each} for name, each in zip(index, findings, strict=True)]
 
     def reasons(self, block: Table) -> list[str]:
         """Return one short line for each row."""
@@ -85,12 +86,12 @@ class Explainer:
         rows, ranks = np.nonzero(np.take_along_axis(by_source, ranked, 1) >= least_z)
         sources = ranked[rows, ranks]
         features, values = np.empty(len(rows), np.intp), np.empty(len(rows), object)
-        positions = block.locate(self._sources, self._reader.names)
+        schema = self._reader.schema
         ends = [*self._starts[1:], z.shape[1]]
         for source in np.unique(sources):
             own, start = np.flatnonzero(sources == source), self._starts[source]
             features[own] = start + strength[rows[own], start : ends[source]].argmax(axis=1)
-            values[own] = cells.plain_values(block.column(positions[source])[rows[own]])
+            values[own] = schema.parser(block.take(rows[own])).cells(schema.fields[source])
         causes: list[list[Cause]] = [[] for _ in z]
         found = map(Cause, features.tolist(), z[rows, features].tolist(), values.tolist())
         for row, cause in zip(rows.tolist(), found, strict=True):
@@ -127,7 +128,7 @@ class Explainer:
     def _cell(self, cause: Cause) -> str:
         name, value = self._names[cause.feature], cause.value
         if isinstance(value, float):
-            return f"{name} = {value:.7g}"
+            return f"{name} = {value:{'.15g' if value % 1 == 0 else '.7g'}}"
         if isinstance(value, str):
             return f"{name} = {value[:_LONGEST_TEXT] + '...' * (len(value) > _LONGEST_TEXT)!r}"
         return f"{name} is missing" if value is None else f"{name} = {value}"
@@ -135,6 +136,8 @@ class Explainer:
     def _remark(self, cause: Cause) -> str:
         """Return what is odd about a material cause."""
         role, z = self._features[cause.feature].role, cause.z
+        if role == "era" and not isinstance(cause.value, str):
+            return "out of its range"
         if role in _FIXED_REMARKS:
             return _FIXED_REMARKS[role]
         if role == "missing" and z > 0 and cause.value is not None:

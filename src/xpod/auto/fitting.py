@@ -18,9 +18,10 @@ from xpod.auto.outputs import Journal
 from xpod.auto.pipeline import UnsupervisedPipeline
 from xpod.auto.reading import Reader
 from xpod.auto.routing import Choice, Profile, choose
-from xpod.auto.tables import Matrix, Table
 from xpod.backends import HOST, choose_backend, to_host
 from xpod.data.rows import Rows
+from xpod.data.table import Matrix, Table
+from xpod.engine.checks import check_model_size, check_not_empty
 from xpod.engine.placement import deliver
 from xpod.engine.thresholds import fit_threshold
 from xpod.engine.training import TrainingScores
@@ -115,7 +116,9 @@ def fit(
 
 def engineered_sample(reader: Reader, table: Table, most: int) -> tuple[HostArray, HostArray]:
     """Return the positions of up to `most` rows, and their features on the host."""
+    check_not_empty((table.n_rows, len(table.names)))
     positions, sample = table.sample(most, len(reader.features))
+    check_model_size(sample.n_rows * len(reader.features), "sample_rows or the number of columns")
     features = reader.engineer(sample).block(0, sample.n_rows)
     if reader.encoding is None and not np.isfinite(features).all():
         assert isinstance(table, Matrix)
@@ -144,7 +147,7 @@ def _learn(
     described = summary.describe_members(config, profile, served)
     if dropped:
         described["dropped_detectors"] = dropped
-    pipeline = UnsupervisedPipeline(reader, ensemble, fences, baseline, _summary=described)
+    pipeline = UnsupervisedPipeline(reader, ensemble, fences, baseline, summary=described)
     return pipeline, fences.lift(scores, Rows(wide))
 
 
@@ -196,14 +199,14 @@ def _score_all(
     scores, is_new = np.empty(table.n_rows), np.ones(table.n_rows, bool)
     is_new[sampled] = False
     # Picking rows out costs a copy on the host, which only a large sample makes up for.
-    picks = pipeline._reader.encoding is not None and 8 * len(sampled) > table.n_rows
-    for start, block in pipeline._blocks(table) if is_new.any() else ():
+    picks = pipeline.reader.encoding is not None and 8 * len(sampled) > table.n_rows
+    for start, block in pipeline.blocks(table) if is_new.any() else ():
         journal.check_cancelled()
         own = slice(start, start + block.n_rows)
         if picks:
-            scores[own][is_new[own]] = pipeline._score(block.take(np.flatnonzero(is_new[own])))
+            scores[own][is_new[own]] = pipeline.score_block(block.take(np.flatnonzero(is_new[own])))
         else:
-            scores[own] = pipeline._score(block)
+            scores[own] = pipeline.score_block(block)
     scores[sampled] = sample_scores
     # The threshold must fit the scores as the caller gets them.
     return scores.astype(table.home.widest_float, copy=False)
@@ -214,17 +217,17 @@ def _conclude(
 ) -> tuple[UnsupervisedPipeline, AnomalyResult]:
     training = TrainingScores(scores)
     threshold, labels = fit_threshold(training, contamination)
-    described = draft._summary | summary.describe_scores(scores, labels, contamination)
-    if caveats := summary.list_caveats(described, draft._reader, _constant_columns(draft)):
+    described = draft.summary | summary.describe_scores(scores, labels, contamination)
+    if caveats := summary.list_caveats(described, draft.schema, _constant_columns(draft)):
         described["caveats"] = caveats
     pipeline = replace(
         draft,
-        _score_range=(training.low, training.high),
-        _summary=described,
+        score_range=(training.low, training.high),
+        summary=described,
         decision_threshold=threshold.value,
     )
     top = highest(scores, labels, _MOST_FINDINGS)
-    found = pipeline._explainer.findings(table.take(top), scores[top], labels[top], 3)
+    found = pipeline.explainer.findings(table.take(top), scores[top], labels[top], 3)
     findings = [{"row": row, **each} for row, each in zip(top.tolist(), found, strict=True)]
     arrays = deliver(scores, table.home), deliver(labels, table.home)
     return pipeline, AnomalyResult(*arrays, int(labels.sum()), threshold.value, findings)
@@ -239,14 +242,15 @@ def highest(scores: HostArray, is_flagged: HostArray, most: int) -> HostArray:
 def _constant_columns(pipeline: UnsupervisedPipeline) -> list[Any]:
     varies: defaultdict[Any, bool] = defaultdict(bool)
     for feature, deviation in zip(
-        pipeline._reader.features, pipeline._baseline.deviation.tolist(), strict=True
+        pipeline.reader.features, pipeline.baseline.deviation.tolist(), strict=True
     ):
         varies[feature.source] |= deviation > 0 or feature.role == "era"
-    return [name for name, does in varies.items() if not does]
+    steady = {field.name for field in pipeline.schema.fields if not field.moves_on}
+    return [name for name in pipeline.schema.roles if name in steady and not varies[name]]
 
 
 def _map_axes(pipeline: UnsupervisedPipeline, sample: HostArray, most: int) -> Projection:
-    baseline = pipeline._baseline
-    is_raw = (baseline.deviation > 0) & (pipeline._reader.encoding is None)
+    baseline = pipeline.baseline
+    is_raw = (baseline.deviation > 0) & (pipeline.reader.encoding is None)
     rows = sample[:: -(-len(sample) // most)]
     return fit_projection(rows, baseline.mean, np.where(is_raw, baseline.deviation, 1.0))

@@ -18,8 +18,9 @@ from xpod.auto.explanation import Explainer
 from xpod.auto.fences import Fences
 from xpod.auto.members import Ensemble
 from xpod.auto.reading import Reader
-from xpod.auto.tables import Table
-from xpod.backends import HOST, choose_backend, is_dask
+from xpod.backends import HOST, choose_backend, is_dask, to_host
+from xpod.columns.schema import Schema
+from xpod.data.table import Table
 from xpod.engine.checks import check_count
 from xpod.engine.placement import deliver
 from xpod.savable import check_floats, require, saved_as
@@ -59,13 +60,13 @@ class UnsupervisedPipeline:
     ['', 'kg = 700 (z = +62.2)', 'kg is missing (never so in training)']
     """
 
-    _reader: Reader
-    _ensemble: Ensemble
-    _fences: Fences
-    _baseline: Baseline
-    _score_range: tuple[float, float] = (0.0, 0.0)
-    _summary: dict[str, Any] = field(default_factory=dict)
-    _projection: Projection | None = None
+    reader: Reader
+    ensemble: Ensemble
+    fences: Fences
+    baseline: Baseline
+    score_range: tuple[float, float] = (0.0, 0.0)
+    summary: dict[str, Any] = field(default_factory=dict)
+    projection: Projection | None = None
     decision_threshold: float = 0.0
     operating_threshold: float | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
@@ -76,31 +77,34 @@ class UnsupervisedPipeline:
         return detector.to_pipeline(**options)  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
-        names = " + ".join(member.name for member in self._ensemble.members)
+        names = " + ".join(member.name for member in self.ensemble.members)
         return f"<UnsupervisedPipeline: {names} on {len(self.columns_used)} columns>"
 
     # What was fitted
 
     @property
+    def schema(self) -> Schema:
+        """The columns, and how their cells are read."""
+        return self.reader.schema
+
+    @property
     def columns_used(self) -> dict[Any, str]:
         """For each column that scoring needs, its kind."""
-        if (encoding := self._reader.encoding) is None:
-            return dict.fromkeys(self._reader.names, "number")
-        return {encoder.column: encoder.kind for encoder in encoding.encoders}
+        return dict(self.schema.roles)
 
     @property
     def columns_left_out(self) -> dict[Any, str]:
         """For each other column of the training table, why it is not used."""
-        return {} if self._reader.encoding is None else dict(self._reader.encoding.left_out)
+        return dict(self.schema.left_out)
 
     @property
     def caveats(self) -> list[str]:
         """What to know before trusting the scores, in sentences."""
-        return list(self._summary.get("caveats", []))
+        return list(self.summary.get("caveats", []))
 
     def explain(self) -> dict[str, Any]:
         """Return what is served and why, as plain values."""
-        return copy.deepcopy(self._summary) | {
+        return copy.deepcopy(self.summary) | {
             "decision_threshold": self.decision_threshold,
             "operating_threshold": self.operating_threshold,
             "columns_used": self.columns_used,
@@ -117,15 +121,15 @@ class UnsupervisedPipeline:
     def set_backend(self, backend: str | None) -> Self:
         """Compute on "numpy", "cupy", "jax" or "auto", or with None where the input lives."""
         choose_backend(backend, HOST)
-        members = [member.on(backend) for member in self._ensemble.members]
-        self._ensemble = replace(self._ensemble, members=members)
+        members = [member.on(backend) for member in self.ensemble.members]
+        self.ensemble = replace(self.ensemble, members=members)
         return self
 
     # One array for a table
 
     def decision_function(self, X: Any) -> Array:
         """Return one score for each row, taken as new data. Higher is more anomalous."""
-        return self._map(type(self)._score, X)
+        return self._map(type(self).score_block, X)
 
     def predict(self, X: Any) -> Array:
         """Return 1 for each anomaly and 0 for each other row."""
@@ -140,7 +144,7 @@ class UnsupervisedPipeline:
 
     def embed(self, X: Any) -> Array:
         """Return each row's place on a 2-D map, of shape (n_rows, 2)."""
-        if self._projection is None:
+        if self.projection is None:
             raise ValueError("This pipeline has no map. Use to_pipeline(compute_embedding=True).")
         return self._map(type(self)._project, X, (2,))
 
@@ -154,18 +158,19 @@ class UnsupervisedPipeline:
         if is_dask(X):  # on a copy, which a later change of threshold does not reach
             work = partial(replace(self)._map, step, row_shape=row_shape, dtype=dtype)
             return partitions.lazily(work, X, row_shape, dtype)
-        table = self._reader.table(X)
+        table = self.reader.table(X)
         out = np.empty((table.n_rows, *row_shape), dtype)
-        for start, block in self._blocks(table):
+        for start, block in self.blocks(table):
             out[start : start + block.n_rows] = step(self, block)
         return deliver(out, table.home)
 
-    def _blocks(self, table: Table) -> Iterator[tuple[int, Table]]:
-        return table.blocks(len(self._reader.features))
+    def blocks(self, table: Table) -> Iterator[tuple[int, Table]]:
+        """Yield each first row and block of a table that `reader` has wrapped."""
+        return table.blocks(len(self.reader.features))
 
-    def _score(self, block: Table) -> HostArray:
-        rows = self._reader.engineer(block)
-        return self._fences.lift(self._ensemble.score(rows), rows) if block.n_rows else np.empty(0)
+    def score_block(self, block: Table) -> HostArray:
+        rows = self.reader.engineer(block)
+        return self.fences.lift(self.ensemble.score(rows), rows) if block.n_rows else np.empty(0)
 
     def _label(self, scores: HostArray) -> HostArray:
         if self.operating_threshold is None:
@@ -173,38 +178,39 @@ class UnsupervisedPipeline:
         return (~(scores < self.operating_threshold)).astype(np.int64)
 
     def _predict(self, block: Table) -> HostArray:
-        return self._label(self._score(block))
+        return self._label(self.score_block(block))
 
     def _normalize(self, block: Table) -> HostArray:
-        low, high = self._score_range
-        scaled = np.clip((self._score(block) - low) / (high - low or 1.0), 0, 1)
+        low, high = self.score_range
+        scaled = np.clip((self.score_block(block) - low) / (high - low or 1.0), 0, 1)
         return np.stack([1 - scaled, scaled], axis=1)
 
     def _project(self, block: Table) -> HostArray:
-        assert self._projection is not None
-        return self._projection.project(self._reader.engineer(block).block(0, block.n_rows))
+        assert self.projection is not None
+        return self.projection.project(self.reader.engineer(block).block(0, block.n_rows))
 
     # Words
 
     @cached_property
-    def _explainer(self) -> Explainer:
-        return Explainer(self._reader, self._baseline)
+    def explainer(self) -> Explainer:
+        return Explainer(self.reader, self.baseline)
 
     def explain_rows(self, X: Any, *, top_k_features: int = 3) -> list[dict[str, Any]]:
         """Return for each row a dict of ``label``, ``score``, ``top_features`` and ``narrative``.
 
         Each of the top features has its name in ``feature``, its ``source_column``, its
         ``z_score`` against the training rows, and the row's ``value`` in that column. They are
-        in order of ``abs(z_score)``, with at most one for each source column.
+        in order of ``abs(z_score)``, with at most one for each source column. A pandas
+        frame's rows also have their label in ``index``.
         """
         top_k = check_count("top_k_features", top_k_features)
         if is_dask(X):
             parts = partitions.eagerly(partial(self.explain_rows, top_k_features=top_k), X)
             return [finding for part in parts for finding in part]
         findings = []
-        for _, block in self._blocks(self._reader.table(X)):
-            scores = self._score(block)
-            findings += self._explainer.findings(block, scores, self._label(scores), top_k)
+        for _, block in self.blocks(self.reader.table(X)):
+            scores = self.score_block(block)
+            findings += self.explainer.findings(block, scores, self._label(scores), top_k)
         return findings
 
     def assess(self, X: Any) -> Assessment:
@@ -215,42 +221,42 @@ class UnsupervisedPipeline:
         if is_dask(X):
             parts = partitions.eagerly(self.assess, X)
         else:
-            parts = [self._assess(block) for _, block in self._blocks(self._reader.table(X))]
+            parts = [self._assess(block) for _, block in self.blocks(self.reader.table(X))]
         return Assessment(*map(np.concat, zip(*parts, strict=True)))
 
     def reasons(self, X: Any, labels: Any) -> HostArray:
         """Return the reasons of `assess` for known labels, such as ``result_.labels``."""
-        table, labels = self._reader.table(X), np.asarray(labels)
+        table, labels = self.reader.table(X), to_host(labels)
         if labels.shape != (table.n_rows,):
             raise ValueError(f"X has {table.n_rows} rows, but labels has shape {labels.shape}.")
         return np.concat(
-            [self._reasons(part, labels[at : at + part.n_rows]) for at, part in self._blocks(table)]
+            [self._reasons(part, labels[at : at + part.n_rows]) for at, part in self.blocks(table)]
         )
 
     def _assess(self, block: Table) -> Assessment:
-        scores = self._score(block)
+        scores = self.score_block(block)
         labels = self._label(scores)
         return Assessment(scores, labels, self._reasons(block, labels))
 
     def _reasons(self, block: Table, labels: HostArray) -> HostArray:
         reasons, flagged = np.full(block.n_rows, "", object), np.flatnonzero(labels)
         if len(flagged):
-            reasons[flagged] = self._explainer.reasons(block.take(flagged))
+            reasons[flagged] = self.explainer.reasons(block.take(flagged))
         return reasons
 
     def check(self) -> None:
         """Refuse the parts of a loaded file if they do not fit together."""
-        require(isinstance(self._reader, Reader), "the reader is missing")
+        require(isinstance(self.reader, Reader), "the reader is missing")
         parts: list[tuple[Any, type]] = [
-            (self._ensemble, Ensemble),
-            (self._fences, Fences),
-            (self._baseline, Baseline),
-            *[(self._projection, Projection)] * (self._projection is not None),
+            (self.ensemble, Ensemble),
+            (self.fences, Fences),
+            (self.baseline, Baseline),
+            *[(self.projection, Projection)] * (self.projection is not None),
         ]
         for part, kind in parts:
             require(type(part) is kind, f"the {kind.__name__.lower()} is missing")
-            part.check_for(len(self._reader.features))
-        check_floats("the threshold", np.array([self.decision_threshold, *self._score_range]), 3)
+            part.check_for(len(self.reader.features))
+        check_floats("the threshold", np.array([self.decision_threshold, *self.score_range]), 3)
         self.set_operating_threshold(self.operating_threshold)
-        require(type(self._summary) is type(self.metadata) is dict, "the summary is missing")
+        require(type(self.summary) is type(self.metadata) is dict, "the summary is missing")
         require(all(isinstance(text, str) for text in self.caveats), "a caveat is not text")

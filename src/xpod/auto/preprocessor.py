@@ -10,47 +10,39 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from xpod._typing import HostArray
-from xpod.auto import cells
 from xpod.auto.config import UnsupervisedConfig
-from xpod.auto.encoders import Category, Encoder, Feature, Number
-from xpod.auto.recognition import recognise
-from xpod.auto.tables import Table, as_table
+from xpod.auto.encoders import Encoder, Feature, fit_encoder
+from xpod.backends import to_host
+from xpod.columns.schema import Schema
+from xpod.columns.tables import fit_schema
+from xpod.data.table import Table, as_table
 from xpod.detectors.contract import record_columns
-from xpod.messages import listed
 from xpod.savable import require, saved_as
-
-# A column is refused if this many distinct texts in a probe, and this share, are unreadable.
-_TELLING_TEXTS, _MOST_UNREAD, _PROBED_ROWS = 10, 0.8, 200
 
 
 @saved_as("auto.encoding")
 @dataclass(frozen=True)
 class Encoding:
-    """What was learnt about the columns of a table."""
+    """A table's schema, and the features of each of its fields."""
 
-    names: list[Any]  # of all the columns
+    schema: Schema
     encoders: list[Encoder]
-    left_out: dict[Any, str]
-    notes: dict[Any, str]
 
     @classmethod
-    def fit(cls, sample: Table, n_rows: int, config: UnsupervisedConfig) -> Self:
-        if unknown := [name for name in config.named_columns if name not in sample.names]:
-            raise ValueError(f"The configuration names columns that X lacks: {listed(unknown)}.")
-        encoders, left_out, notes = [], {}, {}
-        for position, name in enumerate(sample.names):
-            with np.errstate(all="ignore"):
-                encoder, note = recognise(name, sample.column(position), n_rows, config)
-            if encoder is None:
-                left_out[name] = note
-                continue
-            encoders.append(encoder)
-            if note:
-                notes[name] = note
-        if not encoders:
-            why = "; ".join(f"{name!r}: {note}" for name, note in list(left_out.items())[:5])
-            raise ValueError(f"X has no usable column ({why}).")
-        return cls(list(sample.names), encoders, left_out, notes)
+    def fit(cls, table: Table, config: UnsupervisedConfig) -> Self:
+        table = table.written_with(config.decimal, config.dates, config.missing)
+        schema = fit_schema(
+            table,
+            config.sample_rows,
+            ignore=config.ignore_columns,
+            categories=config.categorical_columns,
+            numbers=config.numeric_columns,
+            uses_dates=config.date_features,
+        )
+        sample = _on_host(schema, table.sample(config.sample_rows)[1])
+        with np.errstate(all="ignore"):
+            pairs = zip(schema.fields, sample.T, strict=True)
+            return cls(schema, [fit_encoder(*pair, config.max_categories) for pair in pairs])
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -66,43 +58,26 @@ class Encoding:
     def _ends(self) -> list[int]:
         return np.cumsum([len(encoder.features()) for encoder in self.encoders]).tolist()  # type: ignore[no-any-return]
 
-    def readable(self, table: Table) -> Table:
-        """Return the table, unless a whole column is spelt in a way that would pass for gaps."""
-        if table.n_rows < _TELLING_TEXTS:
-            return table
-        positions = table.locate([encoder.column for encoder in self.encoders], self.names)
-        for encoder, position in zip(self.encoders, positions, strict=True):
-            column = table.column(position)
-            if isinstance(encoder, Category) or not cells.holds_text(column):
-                continue
-            texts = cells.distinct_texts(column[:: -(-table.n_rows // _PROBED_ROWS)])[0]
-            texts = [text for text in texts if not cells.is_missing_word(text)]
-            parse = cells.parse_number if isinstance(encoder, Number) else cells.parse_moment
-            unread = [text for text in texts if np.isnan(parse(text))]
-            if len(unread) >= max(_TELLING_TEXTS, _MOST_UNREAD * len(texts)):
-                raise ValueError(
-                    f"Column {encoder.column!r} was fitted as a {encoder.kind}, but now holds text "
-                    f"such as {unread[0][:40]!r}. Convert it first, or use `xpod score`, which "
-                    "reads currencies, decimal commas and other date spellings."
-                )
-        return table
-
     @np.errstate(all="ignore")
     def encode(self, table: Table) -> HostArray:
         """Return the features of a block of rows, in Fortran order."""
-        positions = table.locate([encoder.column for encoder in self.encoders], self.names)
+        read = _on_host(self.schema, table)
         out, start = np.zeros((len(self.features), table.n_rows)), 0
         if table.n_rows:
-            for encoder, position, end in zip(self.encoders, positions, self._ends, strict=True):
-                encoder.encode(table.column(position), out[start:end])
+            for encoder, values, end in zip(self.encoders, read.T, self._ends, strict=True):
+                encoder.encode(values, out[start:end])
                 start = end
         return out.T
 
     def check(self) -> None:
-        require(self.encoders, "no column is used")
+        require(isinstance(self.schema, Schema), "the schema is missing")
         require(all(isinstance(each, Encoder) for each in self.encoders), "an encoder is missing")
-        require({each.column for each in self.encoders} <= set(self.names), "a column is unknown")
-        require(type(self.left_out) is type(self.notes) is dict, "the notes are missing")
+        names = [field.name for field in self.schema.fields]
+        require([each.column for each in self.encoders] == names, "a column is unknown")
+
+
+def _on_host(schema: Schema, table: Table) -> HostArray:
+    return to_host(schema.read(table)).astype(np.float64, copy=False)
 
 
 @saved_as("auto.preprocessor")
@@ -144,24 +119,26 @@ class UnsupervisedPreprocessor(TransformerMixin, BaseEstimator):  # type: ignore
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what each column holds, and its scale or its categories. `y` is ignored."""
-        config, table = self.config or UnsupervisedConfig(), as_table(X)
-        return self._adopt(Encoding.fit(table.sample(config.sample_rows)[1], table.n_rows, config))
+        return self.adopt(Encoding.fit(as_table(X), self.config or UnsupervisedConfig()))
 
-    def _adopt(self, encoding: Encoding) -> Self:
+    def adopt(self, encoding: Encoding) -> Self:
+        """Become the fitted preprocessor of an encoding. Its features follow the table's order."""
+        schema, features = encoding.schema, encoding.features
+        places = {name: position for position, name in enumerate(schema.names)}
+        self._order = sorted(range(len(features)), key=lambda j: places[features[j].source])
         self._encoding = encoding
-        self.source_columns_ = {feature.name: feature.source for feature in encoding.features}
-        self.columns_used_ = {encoder.column: encoder.kind for encoder in encoding.encoders}
-        self.columns_left_out_ = dict(encoding.left_out)
-        record_columns(self, len(encoding.names), encoding.names)
+        self.source_columns_ = {features[j].name: features[j].source for j in self._order}
+        self.columns_used_, self.columns_left_out_ = dict(schema.roles), dict(schema.left_out)
+        record_columns(self, len(schema.names), schema.names)
         return self
 
     def transform(self, X: Any) -> HostArray:
         """Return float64 features of shape (n_rows, n_features). Columns match by name."""
         check_is_fitted(self)
-        table, width = self._encoding.readable(as_table(X)), len(self._encoding.features)
+        table, width = as_table(X), len(self._order)
         out = np.empty((table.n_rows, width))
         for start, block in table.blocks(width):
-            out[start : start + block.n_rows] = self._encoding.encode(block)
+            out[start : start + block.n_rows] = self._encoding.encode(block)[:, self._order]
         return out
 
     def get_feature_names_out(self, input_features: Any = None) -> HostArray:
@@ -182,4 +159,4 @@ class UnsupervisedPreprocessor(TransformerMixin, BaseEstimator):  # type: ignore
         config, encoding = state["config"], state["encoding"]
         require(isinstance(config, UnsupervisedConfig | None), "the configuration is missing")
         require(isinstance(encoding, Encoding | None), "the encoding is missing")
-        return cls(config) if encoding is None else cls(config)._adopt(encoding)
+        return cls(config) if encoding is None else cls(config).adopt(encoding)

@@ -7,11 +7,14 @@ from typing import Any, Self
 from sklearn.base import clone
 
 from xpod.auto.config import UnsupervisedConfig
-from xpod.auto.encoders import Feature, name_of
+from xpod.auto.encoders import Feature
 from xpod.auto.preprocessor import Encoding, UnsupervisedPreprocessor
-from xpod.auto.tables import Matrix, Table, as_table, collected
+from xpod.columns.field import Field
+from xpod.columns.schema import Schema
 from xpod.data.inputs import as_rows
+from xpod.data.names import name_of
 from xpod.data.rows import Rows
+from xpod.data.table import Matrix, Table, as_table, collected
 from xpod.savable import require, saved_as
 
 
@@ -29,14 +32,13 @@ class Reader:
         """Return the reader, and X as its table."""
         if type(preprocessor) is UnsupervisedPreprocessor:
             table = as_table(X)
-            sample = table.sample(config.sample_rows)[1]
-            return cls(table.names, Encoding.fit(sample, table.n_rows, config)), table
+            return cls(table.names, Encoding.fit(table, config)), table
         X = collected(X)
         if preprocessor is None:
-            table = Matrix(as_rows(X))
+            table = Matrix(as_rows(X), X)
             return cls(table.names), table
         transformer = clone(preprocessor)
-        table = Matrix(as_rows(transformer.fit_transform(X)))
+        table = Matrix(as_rows(transformer.fit_transform(X)), X)
         return cls(_names_out(transformer) or table.names, None, transformer), table
 
     @cached_property
@@ -45,16 +47,25 @@ class Reader:
             return self.encoding.features
         return [Feature(name_of(name), name, "value") for name in self.names]
 
+    @cached_property
+    def schema(self) -> Schema:
+        """The columns of `table`. Without an encoding, all are numbers."""
+        if self.encoding is not None:
+            return self.encoding.schema
+        return Schema(self.names, [Field(name, "number") for name in self.names])
+
     def table(self, X: Any) -> Table:
         """Wrap new rows."""
         if self.encoding is not None:
-            return self.encoding.readable(as_table(X))
+            return as_table(X)
+        if isinstance(X, Table):  # a command's cells, or the rows that a report draws
+            X = self.schema.read(X) if self.transformer is None else X.native()
         X = collected(X)
         if self.transformer is None:
-            table = Matrix(as_rows(X, self.names))
+            table = Matrix(as_rows(X, self.names), X)
         else:
-            table = Matrix(as_rows(self.transformer.transform(X)))
-        table.locate(self.names, self.names)
+            table = Matrix(as_rows(self.transformer.transform(X)), X)
+        self.schema.locate(table)
         return table
 
     def engineer(self, block: Table) -> Rows:
@@ -80,7 +91,7 @@ class Reader:
         require(isinstance(self.encoding, Encoding | None), "the encoding is missing")
         require(self.transformer is None, "a transformer cannot come from a file")
         require(isinstance(self.names, list) and set(self.names), "the columns are missing")
-        require(self.encoding is None or self.encoding.names == self.names, "the columns differ")
+        require(self.schema.names == self.names, "the columns differ")
 
 
 def _names_out(transformer: Any) -> list[Any]:

@@ -7,8 +7,8 @@ import numpy as np
 from xpod._typing import HostArray
 from xpod.auto.config import AnomalyConfig
 from xpod.auto.members import Member
-from xpod.auto.reading import Reader
 from xpod.auto.routing import Choice, Profile
+from xpod.columns.schema import Schema
 from xpod.engine.thresholds import falls_short
 from xpod.messages import listed
 
@@ -67,7 +67,7 @@ def describe_scores(scores: HostArray, labels: HostArray, contamination: float) 
     return summary
 
 
-def list_caveats(summary: dict[str, Any], reader: Reader, constant: list[Any]) -> list[str]:
+def list_caveats(summary: dict[str, Any], schema: Schema, constant: list[Any]) -> list[str]:
     """Return what a user should know before trusting the scores."""
     caveats = []
     if degeneracy := summary.get("score_degeneracy"):
@@ -88,10 +88,9 @@ def list_caveats(summary: dict[str, Any], reader: Reader, constant: list[Any]) -
         caveats.append(
             f"Constant in training, so any other value ranks in the top 0.5%: {listed(constant)}."
         )
-    if reader.encoding is not None:
-        caveats += [f"Column {name!r} {note}." for name, note in reader.encoding.notes.items()]
-        if left_out := list(reader.encoding.left_out):
-            caveats.append(f"Left out, so an anomaly there goes unseen: {listed(left_out)}.")
+    caveats += [f"Column {name!r} {note}." for name, note in schema.notes.items()]
+    if left_out := list(schema.left_out):
+        caveats.append(f"Left out, so an anomaly there goes unseen: {listed(left_out)}.")
     return caveats
 
 

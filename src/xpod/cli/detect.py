@@ -1,6 +1,7 @@
 """``xpod detect``: rank and explain the odd rows of a table."""
 
 import argparse
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from xpod.cli import options, terminal
@@ -23,14 +24,18 @@ def run(arguments: argparse.Namespace) -> None:
     """Fit the file, write what was asked for, and print the highest rows."""
     options.check_outputs([arguments.file], [arguments.out, arguments.report])
     from xpod.cli import learning
+    from xpod.cli.files.loading import open_source
+    from xpod.cli.files.output import write_table
 
     with terminal.progress() as advance, terminal.noting_warnings() as notices:
-        loaded, table, detector = learnt = learning.learn(arguments, advance)
+        with open_source(arguments) as source:
+            table, detector, _ = learnt = learning.learn(source, arguments, advance)
         if arguments.out:
             advance("scoring", 0)
-            scores, labels = detector.result_.scores, detector.result_.labels
-            reasons = detector.to_pipeline().reasons(table, labels)
-            loaded.write(arguments.out, learning.result_columns(scores, labels, reasons), advance)
+            pipeline, result = detector.to_pipeline(), detector.result_
+            reasons = pipeline.reasons(table, result.labels)
+            added = learning.result_columns(result.scores, result.labels, reasons)
+            write_table(arguments.out, table, pipeline.schema, added, advance)
         if arguments.report:
             advance("drawing", 0)
             from xpod.report import write_table_report
@@ -39,8 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
                 detector,
                 table,
                 arguments.report,
-                title=f"Anomalies in {arguments.file.name}",
-                shown=loaded.rows.cells,
+                title=f"Anomalies in {Path(table.title).name}",
                 first_row=1,
                 caveats=notices,
             )
@@ -53,15 +57,13 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _top_rows(learnt: "Learnt", most: int) -> list[dict[str, Any]]:
-    from xpod.auto.cells import plain_values
     from xpod.auto.fitting import highest
-    from xpod.auto.tables import as_table
 
     scores, labels = learnt.detector.result_.scores, learnt.detector.result_.labels
     top = highest(scores, labels, most)
-    reasons = learnt.detector.to_pipeline().reasons(learnt.table[top], labels[top])
-    table = as_table(learnt.loaded.rows.cells[top])
-    columns = {name: plain_values(table.column(j)) for j, name in enumerate(table.names)}
+    table = learnt.table.take(top)
+    reasons = learnt.detector.to_pipeline().reasons(table, labels[top])
+    columns = {name: table.column(j).cells() for j, name in enumerate(table.names)}
     return [
         {
             "row": row + 1,
@@ -75,7 +77,9 @@ def _top_rows(learnt: "Learnt", most: int) -> list[dict[str, Any]]:
 
 def _ranking(rows: list[dict[str, Any]], left_out: dict[str, str]) -> str:
     """Return the rows as a table, with an identifier if the file has one."""
-    keys = [name for name, why in left_out.items() if why.startswith("identifier")][:1]
+    from xpod.columns.identifiers import IDENTIFIER
+
+    keys = [name for name, why in left_out.items() if why.startswith(IDENTIFIER)][:1]
     lines = [
         [
             row["row"],

@@ -16,14 +16,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    """Save a pipeline that also remembers how its columns were spelt."""
+    """Fit the file and save the pipeline."""
     options.check_outputs([arguments.file], [arguments.model])
     from xpod.cli import learning
-    from xpod.cli.files.matching import reading_notes
+    from xpod.cli.files.loading import open_source
 
-    with terminal.progress() as advance:
-        learnt = learning.learn(arguments, advance)
-    pipeline = learnt.detector.to_pipeline(metadata=reading_notes(learnt.loaded))
+    with terminal.progress() as advance, open_source(arguments) as source:
+        learnt = learning.learn(source, arguments, advance)
+    pipeline = learnt.detector.to_pipeline()
     try:
         xpod.save(pipeline, arguments.model)
     except TypeError as error:

@@ -4,7 +4,6 @@ import argparse
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,8 @@ import polars as pl
 
 import xpod
 from xpod._typing import HostArray
-from xpod.cli.files.loading import Loaded, load, named
+from xpod.cli.files.loading import load, named, not_chosen
+from xpod.cli.files.source import FileTable, Source
 from xpod.cli.terminal import Advance, plain
 from xpod.messages import listed
 
@@ -20,20 +20,21 @@ from xpod.messages import listed
 class Learnt(NamedTuple):
     """A file, and the detector that was fitted to it."""
 
-    loaded: Loaded
-    table: pl.DataFrame  # what the detector was given
+    table: FileTable
     detector: "xpod.AnomalyDetector"
+    not_chosen: dict[str, str]
 
     def summary(self) -> dict[str, Any]:
         """Return what was served and why, as plain values."""
         summary = self.detector.explain()
-        left_out = self.loaded.worth_naming(summary["columns_left_out"] | self.loaded.left_out)
+        left_out = self.table.worth_naming(summary["columns_left_out"] | self.not_chosen)
         return summary | {"columns_left_out": left_out}
 
 
-def learn(arguments: argparse.Namespace, advance: Advance) -> Learnt:
+def learn(source: Source, arguments: argparse.Namespace, advance: Advance) -> Learnt:
     """Read the file of a command, and fit."""
-    loaded = load(arguments, advance)
+    left_out, texts = not_chosen(source, arguments), named(source, arguments.text, "--text")
+    table = load(source, advance)
     advance("fitting", 0)
     single = {"mode": "single", "detector_name": arguments.detector}
     config = xpod.AnomalyConfig(
@@ -42,23 +43,21 @@ def learn(arguments: argparse.Namespace, advance: Advance) -> Learnt:
         random_state=arguments.seed,
         **({} if arguments.detector == "auto" else single),
     )
-    texts = named(loaded.source, arguments.text, "--text")
     columns = xpod.UnsupervisedConfig(
-        ignore_columns=list(loaded.left_out),
-        categorical_columns=[name for name in texts if name not in loaded.left_out],
+        ignore_columns=list(left_out),
+        categorical_columns=[name for name in texts if name not in left_out],
     )
-    table = loaded.rows.cells.with_columns(loaded.values)
-    with errors_about(arguments.file):
-        return Learnt(loaded, table, xpod.AnomalyDetector(config, columns).fit(table))
+    with errors_about(table.title):
+        return Learnt(table, xpod.AnomalyDetector(config, columns).fit(table), left_out)
 
 
 @contextmanager
-def errors_about(path: Path) -> Iterator[None]:
+def errors_about(title: str) -> Iterator[None]:
     """Name the file where a detector speaks of X. A missing GPU is no fault of the program."""
     try:
         yield
     except (ValueError, RuntimeError) as error:
-        raise ValueError(re.sub(r"(^|but )X ", lambda x: f"{x[1]}{path} ", str(error))) from error
+        raise ValueError(re.sub(r"(^|but )X ", lambda x: f"{x[1]}{title} ", str(error))) from error
 
 
 def result_columns(scores: HostArray, labels: HostArray, reasons: HostArray) -> pl.DataFrame:

@@ -9,12 +9,14 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 
 def add_file(parser: argparse.ArgumentParser) -> None:
     """Declare the input, and how to read it."""
-    parser.add_argument("file", type=Path, metavar="FILE", help="CSV, TSV, Parquet or .npy")
+    formats = "CSV, Parquet or a folder of it, Arrow, JSON Lines, Excel, .npy, or - for a pipe"
+    parser.add_argument("file", type=Path, metavar="FILE", help=formats)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     add = parser.add_argument_group("reading (needed only if a message asks for it)").add_argument
     add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 (default: utf-8)")
     add("--separator", type=_separator, metavar="CHAR", help="one character, or tab")
     add("--header-line", type=_count, metavar="N", help="the line of the header, or 0 for none")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook (default: the first)")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
     add("--dates", choices=["dmy", "mdy", "ymd"], help="the order of day, month and year")
     add("--missing", action="append", default=[], metavar="WORD", help="a further word for a gap")
@@ -84,9 +86,12 @@ def check_outputs(inputs: Sequence[Path], outputs: Sequence[Path | None]) -> Non
     for path in filter(None, outputs):
         for other in taken:
             both_exist = path.exists() and other.exists()
-            if path.samefile(other) if both_exist else path.resolve() == other.resolve():
+            is_same = path.samefile(other) if both_exist else path.resolve() == other.resolve()
+            if is_same or (other.is_dir() and other.resolve() in path.resolve().parents):
                 role = "an input" if other in inputs else "another output"
-                raise ValueError(f"Cannot write to {path}: it is {role} of this command.")
+                raise ValueError(
+                    f"Cannot write to {path}: it is {'in ' * (not is_same)}{role} of this command."
+                )
         if path.is_dir() or not path.parent.is_dir():
             cause = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
             raise ValueError(f"Cannot write to {path}: {cause}.")

@@ -21,29 +21,26 @@ def run(arguments: argparse.Namespace) -> None:
     options.check_outputs([arguments.file, arguments.model], [arguments.out])
     import polars as pl
 
-    from xpod.cli.files.loading import open_table
-    from xpod.cli.files.matching import match
+    from xpod.cli.files.loading import open_source
     from xpod.cli.files.output import write_rows
+    from xpod.cli.files.source import Batch, FileTable
     from xpod.cli.learning import errors_about, result_columns
 
-    source, typist = open_table(arguments)
-    with errors_about(arguments.file):
-        pipeline = _load(arguments.model).set_backend(arguments.backend)
-    for_model = match(pipeline, source, typist)
+    pipeline = _load(arguments.model).set_backend(arguments.backend)
     counts = {"n_rows": 0, "n_anomalies": 0}
 
-    def scored(advance: terminal.Advance) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    def scored() -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         for batch in source.batches():
-            values = typist.convert(batch)
-            with errors_about(arguments.file):
-                found = pipeline.assess(for_model(values))
-            counts["n_rows"] += len(values)
+            with errors_about(source.file.title):
+                found = pipeline.assess(FileTable(source, batch))
+            counts["n_rows"] += len(batch.cells)
             counts["n_anomalies"] += int(found.labels.sum())
             yield batch.cells, result_columns(*found)
             advance("scoring", batch.done)
 
-    with terminal.progress() as advance:
-        write_rows(arguments.out, source, typist, scored(advance))
+    with terminal.progress() as advance, open_source(arguments) as source:
+        header = FileTable(source, Batch(pl.DataFrame(schema=source.names), pl.Series(), 0))
+        write_rows(arguments.out, header, pipeline.schema, scored())
     if arguments.json:
         terminal.show_json(counts | {"out": str(arguments.out)})
     else:

@@ -8,6 +8,7 @@ import numpy as np
 
 from xpod._typing import HostArray
 from xpod.backends import HOST, backend_for
+from xpod.data.frames import frame_rows
 from xpod.data.rows import DeviceRows, Rows, SparseRows
 
 
@@ -23,14 +24,8 @@ def wrap_rows(X: Any, fitted_names: Sequence[Any] | None = None) -> Rows:
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
         check_layout(X.shape, is_complex=X.dtype.kind == "c")
         return SparseRows(X.tocsr())
-    if hasattr(X, "columns"):
-        import narwhals as nw
-
-        from xpod.data.frames import FrameRows
-
-        frame = nw.from_native(X, eager_only=True, pass_through=True)
-        if isinstance(frame, nw.DataFrame):
-            return FrameRows(frame, fitted_names)
+    if (rows := frame_rows(X, fitted_names)) is not None:
+        return rows
     home = backend_for(X)
     if home is HOST:
         return Rows(_as_host_numbers(X))

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from xpod.auto import MATERIAL_Z, AnomalyDetector, UnsupervisedPipeline
-from xpod.auto.cells import plain_values
-from xpod.auto.encoders import name_of
-from xpod.auto.tables import Table, as_table
+from xpod.data.names import name_of
+from xpod.data.table import Table, as_table
 from xpod.report import series_plots, table_plots
 from xpod.report.markup import Cell, Section, picture, write_page
 from xpod.report.style import check_same_rows
@@ -102,10 +101,10 @@ def _top_rows(detector: AnomalyDetector, table: Table, quoted: Table, first_row:
     if not findings:
         return Section("Top rows", "No row is flagged.")
     top, pipeline = np.array([finding["row"] for finding in findings]), detector.to_pipeline()
-    reasons = pipeline.reasons(table_plots.rows_at(table, top), np.ones(len(top)))
+    reasons = pipeline.reasons(table.take(top), np.ones(len(top)))
     quoted = quoted.take(top)
     names = quoted.names[:_COLUMNS_LISTED]
-    columns = {name: plain_values(quoted.column(j)) for j, name in enumerate(names)}
+    columns = {name: quoted.column(j).cells() for j, name in enumerate(names)}
     rows = []
     for i, finding in enumerate(findings):
         features = finding["top_features"]

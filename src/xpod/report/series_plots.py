@@ -47,7 +47,7 @@ def plot_series(
     spans = detector.intervals(as_rows=True)
     if around is not None and not 1 <= around <= len(spans):
         raise ValueError(f"around must be the rank of one of {len(spans)} spans, got {around!r}.")
-    series, scores = as_series(X), detector.decision_scores_
+    series, scores = as_series(X, detector.schema_), detector.decision_scores_
     style.check_same_rows(len(series.values), scores.shape[0])
     order = np.arange(len(series.values)) if series.order is None else series.order
     step_of = np.empty_like(order)
@@ -89,7 +89,7 @@ def _positions(series: Series, order: HostArray) -> tuple[HostArray, str]:
     """Return where each step goes on the x axis, and what that measures."""
     if series.timeline is None:
         return order.astype(np.float64), "step"
-    times = series.timeline.times[order]
+    times = series.timeline.instants()[order]
     if times.dtype.kind == "M":
         return dates.date2num(times), "date" + " (UTC)" * bool(series.timeline.zone)  # type: ignore[no-untyped-call]
     if times.dtype.kind == "m":

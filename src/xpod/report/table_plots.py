@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from xpod._typing import HostArray
 from xpod.auto import AnomalyDetector
 from xpod.auto.fitting import highest
-from xpod.auto.tables import Matrix, Table, as_table
 from xpod.backends import backend_for, to_host
+from xpod.data.table import as_table
 from xpod.report import style
 from xpod.report.style import FLAGGED, INK, RANKS_SHOWN, USUAL
 
@@ -26,12 +26,6 @@ def training_results(detector: AnomalyDetector) -> tuple[HostArray, HostArray]:
     result = detector.result_
     to_host = backend_for(result.scores).to_host
     return to_host(result.scores), to_host(result.labels) == 1
-
-
-def rows_at(table: Table, positions: HostArray) -> Any:
-    """Return some rows in a form that a pipeline takes."""
-    part = table.take(positions)
-    return part.rows.block(0, part.n_rows) if isinstance(part, Matrix) else part._frame.to_native()
 
 
 def plot_scores(detector: AnomalyDetector, *, ax: Axes | None = None) -> Axes:
@@ -118,7 +112,7 @@ def plot_map(detector: AnomalyDetector, X: Any, *, ax: Axes | None = None) -> Ax
     style.check_same_rows(table.n_rows, len(scores))
     usual, flagged = np.flatnonzero(~is_flagged), highest(scores, is_flagged, _FLAGGED_DRAWN)
     usual = np.random.default_rng(0).choice(usual, min(len(usual), _USUAL_DRAWN), replace=False)
-    rows = rows_at(table, np.concat([usual, flagged]))
+    rows = table.take(np.concat([usual, flagged]))
     places = detector.to_pipeline(compute_embedding=True).embed(rows)
     low, high = np.split(to_host(places), [len(usual)])
     ax = style.styled(ax, "first principal axis", "second principal axis")

@@ -7,6 +7,7 @@ loader then builds and checks the result like any other file.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 FORMAT_VERSION = 2
@@ -22,22 +23,76 @@ class Record(NamedTuple):
 
 
 Migration: TypeAlias = Callable[[Fields], Record]
-_MIGRATIONS: dict[tuple[int, str], Migration] = {}
+_MIGRATIONS: dict[tuple[int, str], list[Migration]] = {}
 
 
 def migrate(record: Record, version: int) -> Record:
     """Return today's form of a record from a file of this format version."""
     for step in range(version, FORMAT_VERSION):
-        if migration := _MIGRATIONS.get((step, record.name)):
+        for migration in _MIGRATIONS.get((step, record.name), ()):
             record = migration(record.fields)
     return record
 
 
 def migrates(name: str, version: int = 1) -> Callable[[Migration], Migration]:
-    """Register the function that takes a record from `version` to the next one."""
+    """Register the function that takes a record from `version` to the next one.
+
+    Several for one name run in the order in which they stand here.
+    """
 
     def register(migration: Migration) -> Migration:
-        _MIGRATIONS[version, name] = migration
+        _MIGRATIONS.setdefault((version, name), []).append(migration)
         return migration
 
     return register
+
+
+# Columns
+
+
+@migrates("auto.encoding")
+def _encoding(old: Fields) -> Record:
+    """Move what the encoders knew about cells into a schema. Python did not fold case."""
+    columns = []
+    for kind, own in old["encoders"]:
+        role = {"auto.category": "category", "auto.moment": "date"}.get(kind, "number")
+        column = {
+            "name": own["column"],
+            "role": "boolean" if own.get("is_flag") else role,
+            "levels": own.get("levels", ()),
+            "folds_case": False,
+            "zone": own.pop("time_zone", None),
+        }
+        columns.append(Record("columns.field", column))
+    schema = {name: old[name] for name in ("names", "left_out", "notes")} | {"fields": columns}
+    new = {"schema": Record("columns.schema", schema), "encoders": old["encoders"]}
+    return Record("auto.encoding", new)
+
+
+@migrates("auto.pipeline")
+def _pipeline(old: Fields) -> Record:
+    """Put in the schema what ``xpod fit`` noted in the metadata about reading its file."""
+    new = {name.removeprefix("_"): value for name, value in old.items()}
+    if (noted := new["metadata"].pop("xpod_reading", None)) is not None:
+        schema = new["reader"].fields["encoding"].fields["schema"].fields
+        schema["missing"], schema["has_names"] = tuple(noted["missing"]), noted["has_header"]
+        schema["separator"] = noted["separator"]
+        for _, column in schema["fields"]:
+            spelling = noted["spellings"].get(column["name"]) or None
+            if column["role"] == "category" and noted["kinds"].get(column["name"]) == "number":
+                spelling = spelling or "."
+            column |= {"folds_case": True, "spelling": spelling}
+    return Record("auto.pipeline", new)
+
+
+def _series_detector(name: str, old: Fields) -> Record:
+    """Turn the names of the channels into a schema."""
+    if (fitted := old.get("fitted")) is not None:
+        names = fitted.pop("channel_names")
+        columns = [Record("columns.field", {"name": n, "role": "number"}) for n in names or ()]
+        fitted["schema"] = names and Record("columns.schema", {"names": names, "fields": columns})
+    return Record(name, old)
+
+
+for _name in ("arima", "autoencoder", "black_forest", "consensus", "dwt_mlead", "lstm", "windowed"):
+    migrates(f"series.{_name}")(partial(_series_detector, f"series.{_name}"))

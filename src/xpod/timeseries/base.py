@@ -9,12 +9,13 @@ from xpod._typing import Array, HostArray
 from xpod.algorithms.series.windows import check_length
 from xpod.backends import Backend, choose_backend, to_host
 from xpod.backends.threads import check_n_jobs
+from xpod.columns.schema import Schema
 from xpod.detectors.contract import Detector, record_columns
 from xpod.engine.checks import check_count, check_flag
 from xpod.engine.scorer import Postprocess
 from xpod.savable import require
 from xpod.timeseries.intervals import Interval, ranked_intervals
-from xpod.timeseries.series import Series, as_series
+from xpod.timeseries.series import Series, as_series, channel_names
 from xpod.timeseries.timeline import Timeline
 
 _FEWEST_STEPS = 4
@@ -45,6 +46,8 @@ class SeriesDetector(Detector):
     ----------
     model_ : record
         What the fit has learnt.
+    schema_ : Schema or None
+        The channels and the time column of a frame, and how they are spelt.
     """
 
     backend: str | None = None
@@ -83,7 +86,7 @@ class SeriesDetector(Detector):
         max_gap, as_rows = check_count("max_gap", max_gap, 0), check_flag("as_rows", as_rows)
         scores, labels, timeline = self.decision_scores_, self.labels_, self._timeline
         if X is not None:
-            series = as_series(X, self._channel_names)
+            series = as_series(X, self.schema_)
             scores, timeline = self._score_series(series), series.timeline
             with series.home.active():
                 labels = self._threshold.labels(scores)
@@ -95,17 +98,17 @@ class SeriesDetector(Detector):
         series = as_series(X)
         check_length(series.values, _FEWEST_STEPS, "A fit")
         model, scores = self._fit_steps(series.values, choose_backend(self.backend, series.home))
-        self._adopt_model(model, series.values.shape[1], series.channel_names, series.timeline)
+        self._adopt_model(model, series.values.shape[1], series.schema, series.timeline)
         return series.aligned(scores)
 
     def _adopt_model(
-        self, model: Any, n_channels: int, names: list[Any] | None, timeline: Timeline | None
+        self, model: Any, n_channels: int, schema: Schema | None, timeline: Timeline | None
     ) -> None:
-        self.model_, self._channel_names, self._timeline = model, names, timeline
-        record_columns(self, n_channels, names)
+        self.model_, self.schema_, self._timeline = model, schema, timeline
+        record_columns(self, n_channels, channel_names(schema))
 
     def _score(self, X: Any, postprocess: Postprocess) -> tuple[Array, ...]:
-        series = as_series(X, self._channel_names)
+        series = as_series(X, self.schema_)
         scores = self._score_series(series)
         with series.home.active():
             return postprocess(scores)
@@ -124,19 +127,20 @@ class SeriesDetector(Detector):
         return {
             "model": self.model_,
             "n_channels": self.n_features_in_,
-            "channel_names": self._channel_names,
+            "schema": self.schema_,
             "timeline": self._timeline,
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         n_channels = check_count("n_channels", state["n_channels"])
-        names, timeline = state["channel_names"], state["timeline"]
-        require(names is None or len(names) == n_channels, "a channel name is missing")
+        schema, timeline = state["schema"], state["timeline"]
+        require(isinstance(schema, Schema | None), "the columns are missing")
+        require(schema is None or len(schema.fields) == n_channels, "a channel name is missing")
         require(isinstance(timeline, Timeline | None), "the times have a wrong type")
         check_n_jobs(self.n_jobs)
         require(isinstance(state["model"], self._record), "the model is of another detector")
         state["model"].check_for(n_channels)
-        self._adopt_model(state["model"], n_channels, names, timeline)
+        self._adopt_model(state["model"], n_channels, schema, timeline)
 
     def check(self) -> None:
         """Refuse a loaded detector whose times do not match its scores."""

@@ -1,26 +1,35 @@
 """Check what a caller passes as a series, and put its steps in order."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from xpod._typing import Array, HostArray
 from xpod.backends import HOST, Backend, backend_for, is_array
+from xpod.columns.parser import ColumnParser
+from xpod.columns.schema import Schema
+from xpod.columns.series import fit_series_schema, index_as_time
+from xpod.data.frames import as_frame, series_as_frame
 from xpod.data.inputs import as_rows
+from xpod.data.table import Table
 from xpod.engine.placement import deliver
-from xpod.timeseries.frames import split_times
-from xpod.timeseries.timeline import Timeline
+from xpod.timeseries.timeline import Timeline, read_timeline
 
 
 class Series(NamedTuple):
     """A series on the host. It is small beside its windows, which are where the work is."""
 
     values: HostArray  # (steps, channels) finite floats, in the order of time
-    channel_names: list[Any] | None
+    schema: Schema | None  # None for an array
     timeline: Timeline | None
     order: HostArray | None  # the input row of each step, unless they are the same
     home: Backend
+
+    @property
+    def channel_names(self) -> list[Any] | None:
+        return channel_names(self.schema)
 
     def aligned(self, scores: HostArray) -> Array:
         """Return the steps' scores in the order, float type and library of the input."""
@@ -32,31 +41,52 @@ class Series(NamedTuple):
         return deliver(by_row, self.home)
 
 
-def as_series(X: Any, fitted_names: Sequence[Any] | None = None) -> Series:
-    """Read an array of any library, a list, a frame or a labelled series."""
-    timeline, home = None, backend_for(X)
-    if not is_array(X):
-        X, timeline = split_times(X)
-    elif home.is_tracing:
+def channel_names(schema: Schema | None) -> list[Any] | None:
+    """Return the names of the channels, if they have any."""
+    return [field.name for field in schema.fields] if schema and schema.has_names else None
+
+
+def as_series(X: Any, fitted: Schema | None = None) -> Series:
+    """Read an array of any library, a list, a frame, a dict, a labelled series or a `Table`."""
+    if isinstance(X, Series):
+        return X
+    if not (isinstance(X, Table) or is_array(X)):
+        single = series_as_frame(X)
+        if frame := single or as_frame(X):
+            X = Table(frame)
+            X.has_names = single is None  # it may have another name than the fitted series had
+    if isinstance(X, Table):
+        return read_series(X, fit_series_schema(X, fitted), fitted)
+    home = backend_for(X)
+    if home.is_tracing:
         raise TypeError("A series detector cannot run inside a JAX transformation.")
-    elif home.is_lazy:
-        X, home = home.to_host(X), HOST
-    elif home is not HOST:
-        X = home.to_host(X)
-    if not hasattr(X, "columns"):
-        X = _as_columns(X)
-    rows = as_rows(X, fitted_names)
+    rows = as_rows(_as_columns(X if home is HOST else home.to_host(X)))
     if rows.shape[1] == 0:
         raise ValueError("X has no numeric channel.")
     dtype = np.float32 if rows.is_float32 else np.float64
     values = np.ascontiguousarray(rows.block(0, rows.shape[0]), dtype)
-    names = rows.column_names or range(rows.shape[1])
-    is_whole = _check_values(values, names)
+    values = _filled(values, None, range(values.shape[1]), None)
+    return Series(values, None, None, None, HOST if home.is_lazy else home)
+
+
+def read_series(table: Table, schema: Schema, fitted: Schema | None = None) -> Series:
+    """Read a table by the schema that `fit_series_schema` has given it."""
+    places = {name: position for position, name in enumerate(table.names)}
+    fields = [*schema.fields, *filter(None, [schema.time])]
+    is_alike = table.conventions.separator in (None, schema.separator)
+    parser = ColumnParser(
+        table, fields, places, schema.missing, trusts_fit=is_alike, on_unread="raise"
+    )
+    channels = [parser.numbers(field) for field in schema.fields]
+    dtype = np.float32 if all(each.dtype == np.float32 for each in channels) else np.float64
+    values, timeline = np.stack(channels, axis=1, dtype=dtype), None
+    schema = replace(schema, fields=list(map(parser.spelt, schema.fields)))
+    if clock := (parser, schema.time) if schema.time else index_as_time(table, fitted):
+        timeline = read_timeline(*clock)
+        schema = replace(schema, time=clock[0].spelt(clock[1]))
     order = None if timeline is None else timeline.order()
-    if order is not None:
-        values = values[order]
-    values = values if is_whole else _interpolated(values)
-    return Series(values, rows.column_names, timeline, order, home)
+    values = _filled(values, order, [field.name for field in schema.fields], table)
+    return Series(values, schema, timeline, order, HOST)
 
 
 def _as_columns(X: Any) -> Any:
@@ -69,22 +99,22 @@ def _as_columns(X: Any) -> Any:
     return array[:, None] if array.ndim == 1 else array
 
 
-def _check_values(values: HostArray, names: Sequence[Any]) -> bool:
-    """Refuse what interpolation cannot mend, and return whether nothing is missing."""
+def _filled(
+    values: HostArray, order: HostArray | None, names: Sequence[Any], table: Table | None
+) -> HostArray:
+    """Return the rows in `order` with their gaps interpolated, or refuse what that cannot mend."""
     if np.isfinite(values).all():
-        return True
+        return values if order is None else values[order]
     if (is_infinite := np.isinf(values)).any():
         row, channel = divmod(int(is_infinite.argmax()), values.shape[1])
+        if table is not None and table.is_file:
+            raise ValueError(f"{table.where(row, names[channel])}: the value is infinite.")
         raise ValueError(f"X contains infinity at row {row}, channel {names[channel]!r}.")
     if (is_empty := np.isnan(values).all(axis=0)).any():
         raise ValueError(f"Every value of channel {names[int(is_empty.argmax())]!r} is missing.")
-    return False
-
-
-def _interpolated(values: HostArray) -> HostArray:
-    filled = values.copy()
-    for channel in filled.T:
-        is_missing = np.isnan(channel)
+    filled = values.copy() if order is None else values[order]
+    for column in filled.T:
+        is_missing = np.isnan(column)
         missing, known = np.flatnonzero(is_missing), np.flatnonzero(~is_missing)
-        channel[missing] = 2 * np.interp(missing, known, channel[known] / 2)  # slopes stay finite
+        column[missing] = 2 * np.interp(missing, known, column[known] / 2)  # slopes stay finite
     return filled

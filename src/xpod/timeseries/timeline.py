@@ -1,14 +1,17 @@
 """When each row of a series was taken."""
 
-import contextlib
 import datetime
-import zoneinfo
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from xpod._typing import HostArray
-from xpod.savable import require, saved_as
+from xpod.columns import dates
+from xpod.columns.field import Field
+from xpod.columns.parser import ColumnParser
+from xpod.data.column import zone_named
+from xpod.savable import check_floats, require, saved_as
 
 
 @saved_as("series.timeline")
@@ -17,6 +20,21 @@ class Timeline(NamedTuple):
 
     times: HostArray  # datetime64 (in UTC if there is a zone), timedelta64 or numbers
     zone: str | None
+    offsets: HostArray | None = None  # seconds ahead of UTC, where no zone's name gives them
+    unit: str = ""  # of numbers that count from an epoch, such as "ms"
+
+    def instants(self) -> HostArray:
+        """Return datetime64 that never jump, or the durations or numbers that are no dates."""
+        return dates.from_numbers(self.times, self.unit) if self.unit else self.times
+
+    def wall_clock(self) -> HostArray | None:
+        """Return what the local clock showed, as datetime64, if the times are dates."""
+        instants = self.instants()
+        if self.offsets is not None:
+            return dates.shifted(instants, self.offsets)
+        if zone := zone_named(self.zone):
+            return dates.shifted(instants, dates.utc_offsets(instants, zone))
+        return instants if instants.dtype.kind == "M" else None
 
     def order(self) -> HostArray | None:
         """Return the rows from the earliest to the latest, or None if they are so already."""
@@ -35,7 +53,7 @@ class Timeline(NamedTuple):
                 return list(exact)
         if self.zone is None:
             return list(times.tolist())
-        zone, moments = _zone(self.zone), times.astype("M8[us]").tolist()
+        zone, moments = zone_named(self.zone) or datetime.UTC, times.astype("M8[us]").tolist()
         return [time.replace(tzinfo=datetime.UTC).astimezone(zone) for time in moments]
 
     def check(self) -> None:
@@ -44,12 +62,38 @@ class Timeline(NamedTuple):
         require(np.isfinite(self.times).all(), "a time is missing")
         has_dates = isinstance(self.zone, str) and self.times.dtype.kind == "M"
         require(self.zone is None or has_dates, "the time zone has a wrong type")
+        if self.offsets is not None:
+            require(has_dates, "the times have offsets but no zone")
+            check_floats("the offsets", self.offsets, len(self.times))
+        is_counted = self.unit in dates.EPOCHS and self.times.dtype.kind in "fiu"
+        require(self.unit == "" or is_counted, "the times have an unknown unit")
 
 
-def _zone(name: str) -> datetime.tzinfo | None:
-    """Return a named zone or a fixed offset. In any other, UTC gives the same instants."""
-    with contextlib.suppress(LookupError, OSError, ValueError):
-        return zoneinfo.ZoneInfo(name)
-    with contextlib.suppress(ValueError):
-        return datetime.datetime.strptime(name.removeprefix("UTC"), "%z").tzinfo
-    return datetime.UTC
+def read_timeline(parser: ColumnParser, field: Field) -> Timeline:
+    """Read the time column of a series."""
+    column, table = parser.column(field.name), parser.table
+    is_dated = column.kind in ("date", "datetime") or field.time_column is not None
+    is_counted = field.unit in dates.EPOCHS and not (is_dated or table.is_file)
+    if column.kind == "duration":
+        timeline = Timeline(column.values.copy(), None)
+    elif is_counted or (
+        field.role == "number" and not is_dated
+    ):  # spans give them back as they are
+        timeline = Timeline(parser.numbers(field).copy(), None, unit=field.unit * is_counted)
+    else:
+        wall, offsets = parser.times(replace(field, role="date", zone=None))
+        timeline = Timeline(wall.copy(), None, offsets)
+    if not (is_given := np.isfinite(timeline.instants())).all():
+        raise ValueError(f"{table.where(int(is_given.argmin()), field.name)}: the time is missing.")
+    if (offsets := timeline.offsets) is None:
+        return timeline
+    if np.isnan(offsets).any():
+        raise ValueError(f"Column {field.name!r} mixes times with and without a UTC offset.")
+    instants, zone = dates.shifted(timeline.times, -offsets), column.zone
+    if zone is None and len(offsets) and np.ptp(offsets) == 0:
+        zone = datetime.timezone(datetime.timedelta(seconds=offsets[0]))
+    return (
+        Timeline(instants, str(zone))
+        if zone_named(str(zone))
+        else Timeline(instants, "UTC", offsets)
+    )

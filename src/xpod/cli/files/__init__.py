@@ -1,1 +1,1 @@
-"""Users' files as Polars frames: first the cells as written, then the values that they spell."""
+"""Users' files as Polars frames of cells, and back. `xpod.columns` gives the cells a meaning."""

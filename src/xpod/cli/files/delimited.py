@@ -8,25 +8,31 @@ import csv
 import gzip
 import io
 import re
-import warnings
 import zlib
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, pairwise
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import webencodings  # type: ignore[import-untyped]
 
 from xpod.cli.files import source
-from xpod.cli.files.layout import COMMENTS, Record, find_layout, is_blank
-from xpod.cli.files.source import Batch, Source, quoted
+from xpod.cli.files.outline import (
+    BLANK,
+    Record,
+    ends_with_totals,
+    find_outline,
+    is_blank,
+    split_head,
+)
+from xpod.cli.files.source import Batch, Input, Source
+from xpod.messages import quoted
 
 _HEAD_BYTES = 1 << 20
 _LONGEST_CELL, _LONGEST_ROW = 16 << 20, 64 << 20
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe|gesamt|totaal|totale", re.IGNORECASE)
+_CONTROL = re.compile(rb"[\0-\x08\x0e-\x19]")
 _NOTICES = {
     "blank": "skipped {count:,} blank row(s), the first on line {line:,}.",
     "short": "{count:,} row(s) have fewer cells than the header, the first on line {line:,}. "
@@ -56,47 +62,30 @@ class DelimitedSource(Source):
     place = "line"
 
     def __init__(
-        self, path: Path, encoding: str, separator: str | None, header_line: int | None
+        self, file: Input, encoding: str, separator: str | None, header_line: int | None
     ) -> None:
         if webencodings.lookup(encoding) is None:
             raise ValueError(f"{encoding!r} is no known encoding. Try cp1252 or utf-16le.")
         csv.field_size_limit(_LONGEST_CELL)
-        self.path, self._encoding = path, encoding
+        self.file, self._encoding = file, encoding
         head = self._head(header_line or 0)
         if head.count("\0") > len(head) / 4:
-            raise ValueError(
-                f"{path} is binary, or UTF-16 without a mark. For that, give --encoding utf-16le."
-            )
+            raise self._binary_error(head[:200].encode())
         try:
-            layout = find_layout(head, separator, header_line)
+            self._dialect, records = split_head(head, separator, header_line)
         except csv.Error as error:
-            raise ValueError(f"{path} is not a table: {error}.") from None
-        if layout is None:
-            raise ValueError(f"{path} is empty{f' from line {header_line}' * bool(header_line)}.")
-        super().__init__(path, layout.header, layout.width)
-        self._layout, self.separator = layout, layout.dialect.separator
-        if header_line is None:
-            self._announce_layout()
+            raise ValueError(f"{file} is not a table: {error}.") from None
+        width, header, self._skipped = find_outline(file, records, header_line)
+        super().__init__(file, header, width)
+        self.separator = self._dialect.separator
 
-    def _announce_layout(self) -> None:
-        title = self._layout.title
-        above = [record for record in title if not record.cells[0].startswith(COMMENTS)]
-        if above and not self.has_header:
-            raise ValueError(
-                f"{self.path}: line {above[-1].first_line} does not fit the {len(self.names)} "
-                "columns below it. Give --separator or --header-line."
-            )
-        if title:
-            self._warn(f"skipped {len(title)} line(s) above the table. See --header-line.")
-        if not self.has_header:
-            self._warn("found no header, so the columns are numbered. See --header-line.")
-        if not self._layout.is_sure:
-            self._warn(
-                f"took line {self._skipped} for the header. If it is data, give --header-line 0."
-            )
-
-    def _warn(self, message: str) -> None:
-        warnings.warn(f"{self.path}: {message}", stacklevel=1)
+    def _binary_error(self, start: bytes) -> ValueError:
+        if max(start[0:200:2].count(0), start[1:200:2].count(0)) > 0.9 * start[:200].count(0) > 2:
+            return ValueError(f"{self.file} seems to be UTF-16. Give --encoding utf-16le or be.")
+        return ValueError(
+            f"{self.file} is a binary file of a kind that xpod does not read. Give text such as "
+            "CSV or JSON Lines, Parquet, Arrow, an Excel workbook or .npy."
+        )
 
     def _head(self, n_lines: int) -> str:
         """Return enough whole lines to show the layout."""
@@ -106,14 +95,14 @@ class DelimitedSource(Source):
             if max(head.count("\n"), head.count("\r")) > n_lines + 20:
                 return head[: _end_of_lines(head)]
             if len(head) > _LONGEST_ROW and not n_lines:
-                raise ValueError(f"{self.path} is not a table: its first lines exceed 64 MB.")
+                raise ValueError(f"{self.file} is not a table: its first lines exceed 64 MB.")
         return head
 
     def _texts(self, size: int) -> Iterator[tuple[str, float]]:
         """Yield the file's text in pieces, each with the share that has been read."""
-        with self.path.open("rb") as file:
-            total = max(self.path.stat().st_size, 1)
-            stream = gzip.GzipFile(fileobj=file) if self.path.suffix.lower() == ".gz" else file
+        with self.file.path.open("rb") as file:
+            total = max(self.file.path.stat().st_size, 1)
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
             try:
                 pieces = iter(partial(stream.read, size), b"")
                 first = next(pieces, b"")
@@ -124,13 +113,15 @@ class DelimitedSource(Source):
                 for text in texts:
                     yield text, file.tell() / total
             except UnicodeDecodeError as error:
+                if self._encoding == "utf-8" == error.encoding and _CONTROL.search(first[:4096]):
+                    raise self._binary_error(first) from None
                 near = error.object[max(error.start - 12, 0) : error.start + 12]
                 raise ValueError(
-                    f"{self.path} is not {self._encoding} text, near {repr(near)[1:]}. Name its "
+                    f"{self.file} is not {self._encoding} text, near {repr(near)[1:]}. Name its "
                     "encoding: Excel on Western Windows needs --encoding cp1252."
                 ) from None
             except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-                raise ValueError(f"Cannot decompress {self.path}: {error}") from None
+                raise ValueError(f"Cannot decompress {self.file}: {error}") from None
 
     def batches(self) -> Iterator[Batch]:
         notices = Notices()
@@ -151,21 +142,19 @@ class DelimitedSource(Source):
                 line += len(batch.cells)
             pending = rest + text[end:]
             if len(pending) > _LONGEST_ROW:
-                raise ValueError(f"{self.path}, line {line + 1:,}: the row is longer than 64 MB.")
-            batch = batch if following else self._without_totals(batch, notices)
+                raise ValueError(f"{self.file}, line {line + 1:,}: the row is longer than 64 MB.")
+            if not following and ends_with_totals(batch.cells):
+                notices.add("total", batch.places[-1])
+                batch = Batch(batch.cells[:-1], batch.places[:-1], done)
             if len(batch.cells) or (is_empty and not following):
                 is_empty = False
                 yield batch._replace(done=done)
         for message in notices.messages():
-            self._warn(message)
-
-    @property
-    def _skipped(self) -> int:
-        return self._layout.lines_before_rows
+            self.file.warn(message)
 
     def _read_regular(self, block: str, line: int) -> Batch | None:
         """Read a block if each of its lines is one full row that is not blank."""
-        (separator, is_spaced), width = self._layout.dialect, len(self.names)
+        (separator, is_spaced), width = self._dialect, len(self.names)
         if is_spaced or not block:
             return None
         # The header keeps Polars from taking the first bytes for a mark of compression.
@@ -186,8 +175,8 @@ class DelimitedSource(Source):
         if has_quotes:
             inside = pl.all().str.count_matches(separator, literal=True).sum()
             surplus -= sum(cells.select(inside).row(0))
-        blank = pl.all().fill_null("").str.strip_chars() == ""
-        suspects = cells.filter(pl.first().fill_null("").str.strip_chars() == "")
+        blank = pl.all().fill_null("").str.contains(BLANK)
+        suspects = cells.filter(pl.first().fill_null("").str.contains(BLANK))
         if surplus or suspects.select(pl.all_horizontal(blank).any()).item():
             return None
         cells.columns = self.names
@@ -199,7 +188,7 @@ class DelimitedSource(Source):
         """Return the rows of a block, the text of an unfinished one, and the last line read."""
         lines, before, rows, places = io.StringIO(block, newline="").readlines(), line, [], []
         try:
-            for record in self._layout.dialect.records(lines, before, strict=True):
+            for record in self._dialect.records(lines, before, strict=True):
                 line = record.last_line
                 if row := self._fitted(record, notices):
                     rows.append(row)
@@ -207,7 +196,7 @@ class DelimitedSource(Source):
         except csv.Error as error:
             if is_last or "unexpected end of data" not in str(error):
                 raise ValueError(
-                    f"{self.path}, line {line + 1:,}: a quotation mark is not closed where its "
+                    f"{self.file}, line {line + 1:,}: a quotation mark is not closed where its "
                     f"cell ends ({error})."
                 ) from None
         cells = pl.DataFrame(rows, dict.fromkeys(self.names, pl.String), orient="row")
@@ -227,21 +216,11 @@ class DelimitedSource(Source):
             return cells + [""] * (width - len(cells))
         if len(cells) > width and not is_blank(cells[width:]):
             raise ValueError(
-                f"{self.path}, line {line:,}: {len(cells)} cells, but the table has {width} "
-                f"columns. A cell that holds {quoted(self._layout.dialect.separator)} must be in "
+                f"{self.file}, line {line:,}: {len(cells)} cells, but the table has {width} "
+                f"columns. A cell that holds {quoted(self._dialect.separator)} must be in "
                 "quotes. See also --separator and --header-line."
             )
         return cells[:width]
-
-    def _without_totals(self, batch: Batch, notices: Notices) -> Batch:
-        """Drop a last row that begins with a word such as Total, unless others have that word."""
-        cells, places, done = batch
-        if len(cells) > 1 and len(self.names) > 1:
-            column = next(column for column in cells if (column[-1] or "").strip())
-            if _TOTAL.fullmatch(column[-1].strip()) and (column == column[-1]).sum() == 1:
-                notices.add("total", places[-1])
-                return Batch(cells[:-1], places[:-1], done)
-        return batch
 
 
 def _end_of_lines(text: str) -> int:

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import polars as pl
 
-from xpod.cli.files.columns import Typist
-from xpod.cli.files.source import Source, unique_names
-from xpod.cli.files.spellings import NUMBER
+from xpod.cli.files.source import FileTable, unique_names
+from xpod.cli.terminal import Advance
+from xpod.columns.schema import Schema
+from xpod.columns.spellings import decimal_marks
 from xpod.files import replacing
 
+_WRITTEN_AT_ONCE = 1 << 18
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
 _SIGNED_NUMBER = r"(?i)^ *(?:[+-][\d.,'\p{Sc}\p{Zs}]*(?:\de[+-]?\d+)?%?|--) *$"
 # Text that these types hold without losing a leading zero or a digit of a long number.
@@ -21,20 +23,40 @@ _PLAIN = {
 }
 
 
-def write_rows(
-    path: Path, source: Source, typist: Typist, batches: Iterable[tuple[pl.DataFrame, pl.DataFrame]]
+def write_table(
+    path: Path, table: FileTable, schema: Schema, added: pl.DataFrame, advance: Advance
 ) -> None:
-    """Write each batch's cells and new columns, or leave `path` as it was."""
-    suffix = path.suffix.lower()
+    """Write a whole file's rows as they were read, with more columns."""
+
+    def batches() -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+        for start in range(0, len(added), _WRITTEN_AT_ONCE):
+            advance("writing", start / len(added))
+            part = slice(start, start + _WRITTEN_AT_ONCE)
+            yield table.batch.cells[part], added[part]
+
+    write_rows(path, table, schema, batches())
+
+
+def write_rows(
+    path: Path,
+    table: FileTable,
+    schema: Schema,
+    batches: Iterable[tuple[pl.DataFrame, pl.DataFrame]],
+) -> None:
+    """Write each batch's cells and new columns, or leave `path` as it was.
+
+    `table` is any part of the input, and `schema` is what it has been read by.
+    """
+    suffix, source = path.suffix.lower(), table.source
     with replacing(path) as draft:
         if suffix == ".parquet":
             try:
-                _write_parquet(draft, source, typist, _joined(batches))
+                _write_parquet(draft, table, schema, _joined(batches))
             except pl.exceptions.ComputeError as error:  # which is how Polars reports a full disk
                 raise OSError(f"Cannot write to {path}: {error}") from error
         else:
             own = source.separator if source.separator in (";", "|") else ","
-            _write_text(draft, source, typist, _joined(batches), own if suffix == ".csv" else "\t")
+            _write_text(draft, table, _joined(batches), own if suffix == ".csv" else "\t")
 
 
 def _joined(batches: Iterable[tuple[pl.DataFrame, pl.DataFrame]]) -> Iterator[pl.DataFrame]:
@@ -47,9 +69,10 @@ def _joined(batches: Iterable[tuple[pl.DataFrame, pl.DataFrame]]) -> Iterator[pl
 
 
 def _write_parquet(
-    draft: Path, source: Source, typist: Typist, frames: Iterable[pl.DataFrame]
+    draft: Path, table: FileTable, schema: Schema, frames: Iterable[pl.DataFrame]
 ) -> None:
     """Write parts and join them: Polars cannot append, and the last row can decide a type."""
+    source = table.source
     is_text = source.separator is not None
     types = {name: list(_PLAIN) for name in source.names if is_text}
     with tempfile.TemporaryDirectory(prefix=draft.name, dir=draft.parent) as folder:
@@ -60,8 +83,9 @@ def _write_parquet(
                     possible.pop(0)
             parts.append(Path(folder, f"{len(parts)}.parquet"))
             frame.write_parquet(parts[-1], compression="lz4", statistics=False)
+        with_points = _with_decimal_points(table, schema)
         for name, possible in types.items():
-            if possible[:1] == [pl.Float64] and not _has_decimal_points(name, source, typist):
+            if possible[:1] == [pl.Float64] and name not in with_points:
                 possible.clear()
         rows = pl.scan_parquet(parts, glob=False, hive_partitioning=False)
         rows = rows.cast({name: left[0] for name, left in types.items() if left}, strict=False)
@@ -70,13 +94,13 @@ def _write_parquet(
         rows.sink_parquet(draft)
 
 
-def _has_decimal_points(name: str, source: Source, typist: Typist) -> bool:
-    """Whether ``1.230`` in this column is 1.23, and neither 1230 nor a version."""
-    if name not in typist.columns:
-        seen = typist.spellings_seen(NUMBER)
-        return seen == {"."} or (not seen and source.separator != ";")
-    column = typist.columns[name]
-    return column is not None and column.kind is NUMBER and "." in column.spellings
+def _with_decimal_points(table: FileTable, schema: Schema) -> set[str]:
+    """Return the columns in which ``1.230`` is 1.23, and neither 1230 nor a version."""
+    marks, places = decimal_marks(table), schema.locate(table)
+    seen = set(marks.values())
+    usual = "." if seen == {"."} or (not seen and table.source.separator != ";") else ","
+    texts = {places[name] for name, role in schema.roles.items() if role == "category"}
+    return {n for j, n in enumerate(table.names) if marks.get(j, usual) == "." and j not in texts}
 
 
 def _all_match(column: pl.Series, pattern: str) -> bool:
@@ -84,12 +108,13 @@ def _all_match(column: pl.Series, pattern: str) -> bool:
 
 
 def _write_text(
-    draft: Path, source: Source, typist: Typist, frames: Iterable[pl.DataFrame], separator: str
+    draft: Path, table: FileTable, frames: Iterable[pl.DataFrame], separator: str
 ) -> None:
+    source = table.source
     with draft.open("wb") as file:
         for number, frame in enumerate(frames):
             if number == 0:
-                has_commas = typist.spellings_seen(NUMBER) == {","}  # the scores follow suit
+                has_commas = set(decimal_marks(table).values()) == {","}  # the scores follow suit
                 header = [*source.header, *frame.columns[len(source.header) :]]
                 cells = _as_text(pl.Series([name or None for name in header], dtype=pl.String))
                 pl.DataFrame([tuple(cells)], orient="row").write_csv(

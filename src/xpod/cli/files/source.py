@@ -1,17 +1,31 @@
 """A table in a file, read a batch of rows at a time."""
 
-import re
-import unicodedata
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from xpod.messages import listed
+from xpod.data.column import from_polars
+from xpod.data.frames import Frame
+from xpod.data.table import Conventions, Table
 
 BATCH_BYTES = 16 << 20
+
+
+class Input(NamedTuple):
+    """Where a file's bytes are, and what messages call it."""
+
+    path: Path
+    title: str
+
+    def __str__(self) -> str:
+        return self.title
+
+    def warn(self, message: str) -> None:
+        warnings.warn(f"{self}: {message}", stacklevel=1)
 
 
 class Batch(NamedTuple):
@@ -28,9 +42,12 @@ class Source(ABC):
     place = "row"  # what `Batch.places` counts
     separator: str | None = None
     needs_bom = False  # the file came from a program that does not assume UTF-8
+    conventions = Conventions()
 
-    def __init__(self, path: Path, header: Sequence[str] | None, width: int) -> None:
-        self.path, self.has_header = path, header is not None
+    def __init__(self, file: Input, header: Sequence[str] | None, width: int) -> None:
+        self.file, self.has_header = file, header is not None
+        self.index_names: list[str] = []
+        self.known: dict[Any, Any] = {}  # shared by the tables of all its batches
         self.names = unique_names([""] * width if header is None else header)
         self.header = self.names if header is None else list(header)
 
@@ -38,30 +55,32 @@ class Source(ABC):
     def batches(self) -> Iterator[Batch]:
         """Read the file from its start. Even a file without rows gives one batch."""
 
-    def locate(self, batch: Batch, row: int, name: str) -> str:
-        """Return where a cell is, for a message."""
-        return f"{self.path}, {self.place} {batch.places[row]:,}, column {name!r}"
 
-    def find(self, name: str) -> str | None:
-        """Return the column of that name, or else the one that differs only in case and spaces."""
-        if name in self.names:
-            return name
-        alike = [own for own in self.names if _squeezed(own) == _squeezed(name)]
-        return alike[0] if len(alike) == 1 else None
+class FileTable(Table):
+    """A batch of a file, or all of it, as a table."""
 
-    def require(self, name: str, wanted_by: str) -> str:
-        """Return what `find` finds, or raise an error that lists the columns."""
-        found = self.find(name)
-        if found is None:
-            raise ValueError(
-                f"{self.path} has no column {name!r}, which {wanted_by} needs. "
-                f"Its columns are {listed(self.names, 20, str)}."
-            )
-        return found
+    is_file = True
 
+    def __init__(self, source: Source, batch: Batch, *, is_whole: bool = False) -> None:
+        super().__init__(Frame(source.names, batch.cells.get_columns(), from_polars))
+        self.source, self.batch, self._is_whole = source, batch, is_whole
+        self.title, self.has_names = source.file.title, source.has_header
+        self.conventions, self.known = source.conventions, source.known
+        self.index_names = source.index_names
 
-def _squeezed(name: str) -> str:
-    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name)).casefold()
+    def where(self, row: int, name: Any) -> str:
+        place = self.batch.places[self.row_number(row)]
+        return f"{self.title}, {self.source.place} {place:,}, column {name!r}"
+
+    def whole(self) -> Iterator[Table]:
+        yield from super().whole()
+        for batch in () if self._is_whole else self.source.batches():
+            yield FileTable(self.source, batch, is_whole=True)
+
+    def worth_naming(self, left_out: dict[str, str]) -> dict[str, str]:
+        """Drop columns with neither name nor cells, which a last separator on each line makes."""
+        cells, header = self.batch.cells, dict(zip(self.names, self.source.header, strict=True))
+        return {n: why for n, why in left_out.items() if header[n].strip() or cells[n].count()}
 
 
 def unique_names(header: Sequence[str]) -> list[str]:
@@ -78,8 +97,3 @@ def unique_names(header: Sequence[str]) -> list[str]:
         taken.add(unique)
         names.append(unique)
     return names
-
-
-def quoted(cell: str, most: int = 40) -> str:
-    """Return a cell for a message."""
-    return repr(cell if len(cell) <= most else cell[:most] + "...")
