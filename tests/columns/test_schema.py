@@ -243,3 +243,8 @@ def test_a_matrix_stays_on_its_device(xp, rng):
         schema = fit_schema(as_table(xp(X)))
     values = read(schema, xp(X))
     assert_array_equal(values if isinstance(values, np.ndarray) else xp.host(values), X[:, ::2])
+
+
+def test_one_code_among_thousands_of_digits_is_enough():
+    cells = [f"{'C' * (row == 3001)}{540_000 + row // 3}" for row in range(9000)]
+    assert "used up" in schema_of({"kept": np.arange(9000) % 7, "x": cells}).left_out["x"]

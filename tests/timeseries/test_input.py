@@ -56,6 +56,7 @@ def assert_as_plain(detector, plain, times):
         pa.chunked_array([VALUES]),
         pd.Series(VALUES, index=np.arange(300)[::-1]),
         pd.Series(VALUES, index=[f"step {n}" for n in range(300)]),
+        pd.Series(VALUES, index=[f"01/{n % 12 + 1:02}/{2000 + n // 12}" for n in range(300)]),
         pl.LazyFrame({"value": VALUES}),
         pd.DataFrame({"time": VALUES}),
     ],

@@ -48,7 +48,7 @@ class ColumnParser:
     Attributes
     ----------
     unread : dict
-        For each field that has them, the number of cells that were taken as gaps.
+        For each field that has them, the cells that could not be read and were taken as gaps.
     """
 
     def __init__(
@@ -65,7 +65,7 @@ class ColumnParser:
         self._missing = (*missing, *table.conventions.missing)
         self._trusts_fit, self._on_unread = trusts_fit, on_unread
         self._gaps = words.gap_keys(self._missing)
-        self.unread: dict[Any, int] = {}
+        self.unread: dict[Any, list[str]] = {}
 
     def read(self, field: Field) -> HostArray:
         """Return numbers, wall-clock seconds or the codes of levels, with NaN for a gap."""
@@ -234,7 +234,7 @@ class ColumnParser:
         if not bad:
             return
         unread = np.flatnonzero(np.isin(places, bad))
-        self.unread[field.name] = len(unread)
+        self.unread[field.name] = [texts[place] for place in places[unread].tolist()]
         if self._on_unread == "raise":
             row = int(unread[0] if rows is None else rows[unread[0]])
             advice = "Correct it, or give it to --missing. In a fit, --exclude drops the column."

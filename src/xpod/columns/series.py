@@ -188,4 +188,12 @@ def index_as_time(table: Table, fitted: Schema | None) -> tuple[ColumnParser, Fi
         return None
     if fitted is not None and fitted.time is not None and fitted.time.name == "index":
         field = replace(field, spelling=fitted.time.spelling)
-    return ColumnParser(labels, [field], {"index": 0}, on_unread="raise"), field
+    parser = ColumnParser(labels, [field], {"index": 0}, on_unread="raise")
+    try:
+        return (
+            (parser, field)
+            if not labels.column(0).is_text or np.isfinite(parser.read(field)).all()
+            else None
+        )
+    except ValueError:  # then the labels are only names
+        return None

@@ -139,7 +139,7 @@ class _Draft:
             return self._leave_out(field, EMPTY)
         code_of = {keys[level]: code for code, level in enumerate(levels)}
         codes = [code_of.get(keys.get(words.label_of(text), ""), -1) for text in texts]
-        self.fields[field.name] = replace(field, role="category", levels=levels)
+        self.fields[field.name] = Field(field.name, "category", levels=levels)
         self.values[field.name] = np.array(codes)[places]
         return None
 
@@ -149,7 +149,7 @@ class _Draft:
             known = self.values[name][np.isfinite(self.values[name])]
             field = self.fields[name] = progressions.as_calendar_part(field, known)
             is_bare = field.role == "number" and not (field.progression or field.unit)
-            if is_bare and identifiers.numbers_are_codes(name, known):
+            if is_bare and (identifiers.numbers_are_codes(name, known) or self._has_codes(name)):
                 self._learn_levels(field)
         clocks = [
             self.values[n] for n, f in self.fields.items() if f.role == "date" or f.progression
@@ -166,6 +166,13 @@ class _Draft:
             self.fields = {
                 n: replace(f, moves_on=False, bounds=None) for n, f in self.fields.items()
             }
+
+    def _has_codes(self, name: Any) -> bool:
+        """Return whether the few cells that are no numbers show the others to be codes."""
+        unread = self.parser.unread.get(name, [])[:10]
+        return bool(unread) and identifiers.are_codes(
+            self.parser.column(name).probe(100).texts() + unread
+        )
 
     def _why_identifier(self, field: Field, times: list[HostArray]) -> str:
         name, values = field.name, self.values[field.name]
@@ -186,7 +193,7 @@ class _Draft:
             note = f"is read as text: it {self.doubts[name]}"
             warnings.warn(f"{self.sample.title}: column {name!r} {note}.", stacklevel=1)
             return note
-        if field.role != "category" and (count := self.parser.unread.get(name)):
+        if field.role != "category" and (count := len(self.parser.unread.get(name, ()))):
             return f"has {count} value(s) that are not {field.role}s, taken as missing"
         if len(field.levels) > MOST_LEVELS:
             return (

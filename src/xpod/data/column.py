@@ -240,9 +240,8 @@ def from_objects(cells: list[Any]) -> Column:
     if types and are(bool, np.bool_):
         return Column(np.array(cells, float), "boolean")
     if types and are(numbers.Integral):
-        values = np.array(cells, float)
-        if not (np.abs(values) >= _EXACT).any():
-            return Column(values, "integer")
+        if all(-_EXACT < cell < _EXACT for cell in cells if cell is not None):
+            return Column(np.array(cells, float), "integer")
     elif are(numbers.Real, decimal.Decimal):
         return Column(np.array(cells, np.float32 if types == {np.float32} else float))
     elif are(datetime.date, np.datetime64):
