@@ -27,7 +27,7 @@ TARGETS = {
     ("knn", 16): 10,
     ("knn", 384): 0.5,
 }
-CASES = [*((name, 16) for name in DETECTORS), ("knn", 384), ("lesinn", 384)]
+CASES = list(dict.fromkeys([*TARGETS, ("lesinn", 384), *((name, 16) for name in DETECTORS)]))
 HOST_SHARE = 0.7  # of the pinned copy rate, or of the device's rate if that is lower
 FIT_PASSES, FIT_SECONDS = 2, 0.05
 SLOW_SHARE = 100  # the Array API form and the peers of kNN get this much fewer rows

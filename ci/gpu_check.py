@@ -39,6 +39,13 @@ def dependencies():
     return [name.replace("scikit-learn", "sklearn").replace("-", "_") for name in names]
 
 
+def error_of(code):
+    """Return the last line of the error that `code` ends in, or None."""
+    command = sys.executable, "-c", code
+    done = subprocess.run(command, env=environment(), capture_output=True, text=True, check=False)
+    return done.stderr.strip().rpartition("\n")[2] if done.returncode else None
+
+
 def test_files(*fixtures):
     """Return the files whose tests take one of the fixtures, and the modules that they import."""
     files, modules = [], []
@@ -65,8 +72,7 @@ def runs_on_a_card(files):
             yield tool, [*command, "-m", "card"], cupy
     else:
         print("Not run, as it is not on the PATH: compute-sanitizer.", flush=True)
-    probe = [sys.executable, "-c", "import jax; jax.devices('cuda')"]
-    if subprocess.run(probe, env=environment(), capture_output=True, check=False).returncode == 0:
+    if error_of("import jax; jax.devices('cuda')") is None:
         for name in "jax32", "jax64":
             yield name, [*tests, PARITY], {"XPOD_TEST_BACKENDS": name, "JAX_PLATFORMS": "cuda"}
     else:
@@ -119,6 +125,9 @@ def main():
     files, imported = test_files("card") if options.stand_in else test_files("card", "xp")
     if absent := missing([*dependencies(), *TOOLS]):
         return f"These modules are needed, and missing: {', '.join(absent)}."
+    # A sum of products needs the driver, NVRTC and cuBLAS.
+    if not options.stand_in and (error := error_of("import cupy; x = cupy.eye(2); (x @ x).sum()")):
+        return f"CuPy cannot use a card: {error}"
     if absent := missing(imported):
         print(f"Some tests will fail for lack of: {', '.join(absent)}.", flush=True)
     if absent := missing(["torch", "cuml"]):

@@ -1,6 +1,7 @@
 """Each CUDA kernel on small cases: simulated, compiled, and on a card where there is one."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -105,7 +106,8 @@ def test_small_cases_on_a_card(card, case, rng, monkeypatch):
         width = 300 if case in ("oblique, wide", "table, wide") else None
         model, rows, expected = prepared(case, dtype, rng, monkeypatch, width)
         score = to_device(model, named_backend("cupy"), rows.dtype).score
-        traffic = card.traffic(lambda: score(card(rows)))  # noqa: B023
+        with card.namespace.cuda.using_allocator(None):  # a pool would hide a stray address
+            traffic = card.traffic(partial(score, card(rows)))
         assert_matches(card.host(traffic.result), expected, dtype)
         assert traffic.kernels[CASES[case].kernel]
         assert traffic.waits == 0

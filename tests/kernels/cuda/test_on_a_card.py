@@ -36,7 +36,16 @@ def test_only_samples_and_scalars_leave_the_card(card, name, rng):
     scoring = card.traffic(lambda: detector.predict(X[:1000]))
     assert (scoring.bytes_to_host, scoring.bytes_to_card) == (1, 0)  # whether any score is NaN
     assert scoring.waits <= 1
-    assert scoring.launches <= 50
+
+
+@pytest.mark.parametrize(
+    ("name", "most"),
+    {"rshash": 5, "lesinn": 7, "eif": 5, "ecod": 3, "mahalanobis": 6, "knn": 32}.items(),
+)
+def test_a_call_launches_few_kernels(card, name, most, rng):
+    X = rng.standard_normal((500, 16), np.float32)
+    detector, rows = VARIANTS[name]().fit(X), card(X[:9])
+    assert card.traffic(lambda: detector.decision_function(rows)).launches <= most
 
 
 def test_a_neighbour_fit_searches_on_the_card(card, rng):

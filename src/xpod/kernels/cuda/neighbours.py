@@ -41,7 +41,7 @@ def _by_distances(
     results: tuple[HostArray, ...], X: HostArray, scaling: Scaling, reference: Reference, _: int
 ) -> tuple[HostArray, HostArray]:
     """Judge positions by how far away they are, since rounding orders near ties."""
-    z = portable.shrunk_rows.__wrapped__(X, scaling)[0]  # type: ignore[attr-defined]
+    z = shrunk_rows(X, scaling)[0]
     return results[0], root(squares_to(z, reference.points[results[1]]))
 
 
