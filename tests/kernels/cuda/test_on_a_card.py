@@ -10,15 +10,17 @@ from tests.detectors.variants import VARIANTS
 from tests.libraries import assert_parity
 from xpod.backends import backend_for
 
+LANE_BYTES = "xpod.engine.runners.cupy._LANE_BYTES"  # lowered, for several blocks
+
 
 @pytest.mark.parametrize("name", VARIANTS)
-def test_host_rows_stream_through_the_card(card, name, rng):
+def test_host_rows_stream_through_the_card(card, name, rng, monkeypatch):
     X = rng.standard_normal((3001 if card.is_stand_in else 700_001, 16), np.float32)
     detector = VARIANTS[name]().fit(X[:500])
     expected = detector.decision_function(X)
     detector.set_params(backend="cupy").decision_function(X[:9])
-    with xpod.config_context(working_memory=X.nbytes / 2**20):  # several blocks
-        traffic = card.traffic(lambda: detector.decision_function(X), warm=False)
+    monkeypatch.setattr(LANE_BYTES, X.nbytes // 3)
+    traffic = card.traffic(lambda: detector.decision_function(X), warm=False)
     assert_parity(traffic.result, expected)
     assert X.nbytes <= traffic.bytes_to_card < X.nbytes * 1.1
 
@@ -63,14 +65,15 @@ def test_near_ties_do_not_fail_the_check_of_a_kernel(card, rng):
 
 
 @pytest.mark.parametrize("name", ["rshash", "knn"])
-def test_two_threads_stream_through_one_detector(card, name, rng):
+def test_two_threads_stream_through_one_detector(card, name, rng, monkeypatch):
     tables = rng.standard_normal((2, 1500 if card.is_stand_in else 2_000_000, 16), np.float32)
     detector = VARIANTS[name]().fit(tables[0, :500])
     expected = [detector.decision_function(X) for X in tables]
     detector.set_params(backend="cupy")  # so they also race for the first upload
+    monkeypatch.setattr(LANE_BYTES, tables.nbytes // 8)
 
     def score(X):
-        with xpod.config_context(working_memory=X.nbytes / 2**21), card.namespace.cuda.Stream():
+        with card.namespace.cuda.Stream():
             return detector.decision_function(X), detector.decision_function(card(X)).get()
 
     with ThreadPoolExecutor(2) as pool:
