@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from xpod._typing import Array
 from xpod.backends import backend_for
 from xpod.kernels.ensembles import Cost, sum_members
@@ -9,6 +11,9 @@ from xpod.kernels.fusion import primitive
 from xpod.kernels.indexing import positions, take
 from xpod.kernels.scaling import Scaling, rescale_rows
 from xpod.savable import check_floats, check_integers, require, saved_as
+
+# The offset of a node that is not cut: every row goes left.
+NO_CUT = float(np.finfo(np.float32).max)
 
 
 @saved_as("record.trees")

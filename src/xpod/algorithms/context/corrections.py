@@ -1,0 +1,119 @@
+"""Random regression trees that correct each column's guess, and give its error in that context.
+
+All columns share one forest. A row of it is a cell: the first levels of a tree go by the
+cell's column, and the rest are that column's own tree.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xpod._typing import Array, HostArray
+from xpod.algorithms.context.quantiles import bulk, upper
+from xpod.backends import backend_for
+from xpod.kernels.ensembles import Cost
+from xpod.kernels.indexing import positions
+from xpod.kernels.regression import FEWEST_IN_A_LEAF, grow_trees
+from xpod.kernels.scaling import Scaling, no_scaling
+from xpod.kernels.trees import NO_CUT, Trees, descend
+from xpod.savable import check_floats, require, saved_as
+
+_DEEPEST = 9
+_CUTS_TRIED = 8
+_SPREAD_WEIGHT = 2.0  # of the size of the errors, beside their mean, in choosing a cut
+_GLOBAL_SHARE = 0.15  # of a cell's spread, which comes from the whole column
+
+
+@saved_as("record.context_corrections")
+class Corrections(NamedTuple):
+    """The forest of all columns. Its first feature is the column's number."""
+
+    scaling: Scaling
+    trees: Trees  # a leaf's value is its share of the correction
+    spreads: Array  # (trees, nodes) the same for the mean size of an error
+
+    @property
+    def cost(self) -> Cost:
+        return self.trees.cost
+
+    def of(self, features: list[Array]) -> tuple[Array, Array]:
+        """Return the correction and the spread of each cell, from features (columns, rows)."""
+        xp, shape = backend_for(features[0]).xp, features[0].shape
+        column = xp.broadcast_to(positions(shape[0], features[0])[:, None], features[0].shape)
+        cells = xp.reshape(xp.stack([column, *features], axis=-1), (-1, len(features) + 1))
+        shift = descend(cells, self.scaling, self.trees)
+        spread = descend(cells, self.scaling, self.trees._replace(leaves=self.spreads))
+        return xp.reshape(shift, (shape[0], -1)), xp.reshape(spread, (shape[0], -1))
+
+    def check_for(self, n_features: int) -> None:
+        require(self.scaling.n_features == n_features + 1, "the trees have other features")
+        self.trees.check_for(n_features + 1)
+        check_floats("spreads", self.spreads, *self.trees.leaves.shape)
+        require((self.spreads >= 0).all(), "a spread is negative")
+
+
+class ColumnTrees(NamedTuple):
+    """One column's trees, each field of the shape (trees, nodes)."""
+
+    columns: HostArray
+    offsets: HostArray
+    shifts: HostArray
+    spreads: HostArray
+
+
+def draw_cuts(rng: np.random.Generator, n_trees: int, n_rows: int) -> HostArray:
+    """Return the random part of the trees. Every column can use the same draws."""
+    depth = min(_DEEPEST, (n_rows // FEWEST_IN_A_LEAF).bit_length() + 1)
+    return rng.random((n_trees, 2**depth, _CUTS_TRIED, 2))
+
+
+def grow(
+    features: HostArray, errors: HostArray, draws: HostArray
+) -> tuple[ColumnTrees, HostArray, HostArray]:
+    """Return trees on `features` (features, rows), and each row's left-out shift and spread."""
+    drawn_in = np.clip(errors, *bulk(errors, 0.01))
+    # Rounded as a float32 backend will see them, so that no cut falls between equal values.
+    narrow = np.clip(features, -NO_CUT / 4, NO_CUT / 4).astype(np.float32)
+    varying = np.flatnonzero(narrow.min(axis=1) < narrow.max(axis=1))
+    varying = varying if len(varying) else np.zeros(1, int)
+    targets = np.stack([drawn_in, _SPREAD_WEIGHT * np.abs(drawn_in)], axis=1)
+    columns, offsets, reached = grow_trees(narrow[varying], targets, draws)
+
+    shifts, own_shift = _leaf_means(reached, drawn_in, offsets.shape[1], prior=1.0)
+    sizes = np.abs(errors - own_shift)
+    sizes = np.minimum(sizes, upper(sizes, 0.03))
+    usual, local = sizes.mean(), 1 - _GLOBAL_SHARE
+    spreads, own_spread = _leaf_means(reached, sizes - usual, offsets.shape[1], prior=0.3)
+    trees = ColumnTrees(varying[columns], offsets, shifts, np.maximum(usual + local * spreads, 0))
+    return trees, own_shift, usual + local * own_spread
+
+
+def _leaf_means(
+    reached: HostArray, values: HostArray, n_leaves: int, prior: float
+) -> tuple[HostArray, HostArray]:
+    """Return each leaf's mean with `prior` rows of 0, and each row's mean without itself."""
+    means, left_out = np.empty((len(reached), n_leaves)), np.zeros(len(values))
+    for mean, leaf in zip(means, reached, strict=True):
+        sums, counts = (np.bincount(leaf, each, n_leaves) for each in (values, None))
+        mean[:] = sums / (counts + prior)
+        left_out += (sums[leaf] - values) / (counts[leaf] + (prior - 1))
+    return means, left_out / len(reached)
+
+
+def join(grown: list[ColumnTrees], n_features: int) -> Corrections:
+    """Hang the trees of all columns under levels that choose the column."""
+    (n_trees, nodes), width = grown[0].offsets.shape, 2 ** (len(grown) - 1).bit_length()
+    padded = [*grown, *grown[-1:] * (width - len(grown))]
+    own = ColumnTrees(*(np.stack(field, axis=1) for field in zip(*padded, strict=True)))
+    columns = np.zeros((n_trees, width * nodes), np.int32)
+    offsets = np.zeros(columns.shape)
+    for node in range(1, width):
+        span = width >> node.bit_length() - 1  # columns below this node
+        offsets[:, node] = node * span - width + span // 2 - 0.5
+    for first in (1 << level for level in range(nodes.bit_length() - 1)):
+        level, here = slice(first, 2 * first), slice(width * first, 2 * width * first)
+        columns[:, here] = own.columns[..., level].reshape(n_trees, -1) + 1
+        offsets[:, here] = own.offsets[..., level].reshape(n_trees, -1)
+    shifts, spreads = (leaves.reshape(n_trees, -1) / n_trees for leaves in own[2:])
+    trees = Trees(columns[..., None], None, offsets, shifts)
+    return Corrections(no_scaling(n_features + 1), trees, spreads)
