@@ -93,7 +93,7 @@ def fit_categories(
             partner = partners[rank, column] = pairing.partner if pairing else column
             tables.append(_table(pairing, counts, n_slots[partner]))
             if pairing:
-                own = _surprises(pairing, counts, left_out=1)
+                own = _surprises(pairing, counts)
                 pairs = discrete[partner] * len(counts) + slots
                 by_pair[rank, column] = own[np.searchsorted(pairing.pairs, pairs)]
         by_pair[:, column, slots == n_levels[column]] = 0
@@ -129,16 +129,19 @@ def _pair(
     else:
         pairs, together = np.unique(keys, return_counts=True)
     pairing = _Pairing(partner, pairs, together, _PRIORS[:, None], 0.0)  # type: ignore[arg-type]
-    gains = -_surprises(pairing, counts, left_out=1) @ together
+    gains = -_surprises(pairing, counts) @ together
     return pairing._replace(prior=_PRIORS[gains.argmax()], gain=gains.max())
 
 
-def _surprises(pairing: _Pairing, counts: HostArray, left_out: int) -> HostArray:
-    """Return ``log(P(slot) / P(slot given the partner))`` of each pair that training held."""
+def _surprises(pairing: _Pairing, counts: HostArray) -> HostArray:
+    """Return ``log(P(slot) / P(slot given the partner))`` of each pair that training held.
+
+    One row of the pair is not counted, so a mistake in training excuses no other like it.
+    """
     theirs, own = np.divmod(pairing.pairs, len(counts))
-    share = (counts[own] - left_out + 0.5) / counts.sum()
-    total = np.bincount(theirs, pairing.counts)[theirs] - left_out
-    return np.log((total + pairing.prior) / ((pairing.counts - left_out) / share + pairing.prior))  # type: ignore[no-any-return]
+    share = (counts[own] - 0.5) / counts.sum()
+    total = np.bincount(theirs, pairing.counts)[theirs] - 1
+    return np.log((total + pairing.prior) / ((pairing.counts - 1) / share + pairing.prior))  # type: ignore[no-any-return]
 
 
 def _table(pairing: _Pairing | None, counts: HostArray, n_theirs: int) -> tuple[HostArray, ...]:
@@ -151,7 +154,7 @@ def _table(pairing: _Pairing | None, counts: HostArray, n_theirs: int) -> tuple[
     commonest = order[np.r_[True, np.diff(theirs[order]) > 0]]
     usual[theirs[commonest]] = own[commonest]
     unseen = np.log1p(np.bincount(theirs, pairing.counts, n_theirs) / pairing.prior)
-    return pairing.pairs, _surprises(pairing, counts, left_out=0), unseen, usual
+    return pairing.pairs, _surprises(pairing, counts), unseen, usual
 
 
 def _join(tables: list[tuple[HostArray, ...]], partners: HostArray, n_slots: HostArray) -> Pairs:

@@ -45,6 +45,6 @@ class Tails(NamedTuple):
 def fit_tail(errors: HostArray) -> tuple[float, float]:
     """Return the start and the scale of one column's tail."""
     sizes = np.abs(errors)
-    start = max(float(upper(sizes, _TAIL)), _LEAST_START)
-    scale = (start - float(upper(sizes, _SHOULDER))) / math.log(_SHOULDER / _TAIL)
+    start, shoulder = float(upper(sizes, _TAIL)), float(upper(sizes, _SHOULDER))
+    start, scale = max(start, _LEAST_START), (start - shoulder) / math.log(_SHOULDER / _TAIL)
     return start, max(scale, 0.6 * start / _AT_START)
