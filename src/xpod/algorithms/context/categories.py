@@ -112,7 +112,7 @@ class Categories(NamedTuple):
 
 
 def slots_of(codes: Array, is_gap: Array, n_levels: Array) -> Array:
-    """Return the slot of each code. Any that is no level's, such as -1, stands for another value."""
+    """Return the slot of each code. One that is no level's, such as -1, is another value."""
     xp = backend_for(codes).xp
     is_level = ~is_gap & (codes >= 0) & (codes < xp.astype(n_levels, codes.dtype))
     others = n_levels + xp.astype(is_gap, xp.int32)

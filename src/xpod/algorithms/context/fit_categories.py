@@ -57,7 +57,7 @@ def associations(slots: HostArray, rng: np.random.Generator) -> HostArray:
         out[:] = [(np.bincount(own, probe) / counts)[own] for probe in noise]
     flat = averages.reshape(len(slots), -1)
     flat /= np.linalg.norm(flat, axis=1, keepdims=True) + 1e-9
-    return flat @ flat.T  # type: ignore[no-any-return]
+    return flat @ flat.T
 
 
 def closest(association: HostArray) -> HostArray:
@@ -102,8 +102,10 @@ def fit_categories(
     partners = np.where(partners < count, partners, count + np.searchsorted(binned, partners))
     used = Bins(*(field[binned - count] for field in bins)) if len(binned) else None
     starts = np.cumsum(n_slots[:count]) - n_slots[:count]
-    indices = (each[:, None].astype(np.int32) for each in (n_levels, starts))
-    model = Categories(*indices, np.concat(rarities), used, _join(tables, partners, n_slots))  # type: ignore[call-arg]
+    n_levels, starts = (each[:, None].astype(np.int32) for each in (n_levels, starts))
+    model = Categories(
+        n_levels, starts, np.concat(rarities), used, _join(tables, partners, n_slots)
+    )
     return model, combined(own_rarity, by_pair)
 
 

@@ -73,7 +73,7 @@ def fit_numbers(
         _join_effects(effects, sample.n_slots) if len(sample.slots) else None,
         np.stack(related, axis=1).astype(np.int32),
         corrections.join(list(trees), learner.n_features),
-        *_as_fields(least),
+        _as_fields(least)[0],
         Tails(*_as_fields(tails)),
         Habits(*_as_fields(habits)),
     )
@@ -186,7 +186,7 @@ def _least_spread(y: HostArray, errors: HostArray) -> float:
 def _habits(x: HostArray, is_gap: HostArray) -> tuple[float, float, float]:
     """Return the surprise of a gap, of a fraction and of a negative value."""
     gaps = np.count_nonzero(is_gap)
-    fractions, negative = np.count_nonzero(x != np.round(x)), x[x < 0]
+    fractions, negative = int(np.sum(x != np.round(x))), x[x < 0]
     # Against their mirror image, so that the thin tail of a bell is not taken for wrong signs.
     mirrored = np.count_nonzero(
         (x >= 0) & (x <= (-np.median(negative) if len(negative) else np.inf))
