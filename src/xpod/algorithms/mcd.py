@@ -11,13 +11,14 @@ from xpod.algorithms.mixture import ellipsoids_of, moments_of, with_ridge
 from xpod.algorithms.parameters import check_number
 from xpod.algorithms.sampling import generator, sample_size
 from xpod.algorithms.tame import draw_sample
+from xpod.backends import backend_for
 from xpod.data.rows import Rows
 from xpod.engine.checks import check_model_size
 from xpod.engine.executor import Executor
 from xpod.engine.left_out import with_member_changes
 from xpod.engine.model import Fit
 from xpod.kernels.ensembles import Cost
-from xpod.kernels.mixtures import Ellipsoids, squared_lengths
+from xpod.kernels.mixtures import Ellipsoids, Mixture, squared_lengths, surprise
 from xpod.kernels.scaling import Scaling, no_scaling
 from xpod.savable import require, saved_as
 
@@ -40,7 +41,8 @@ class MCDModel(NamedTuple):
 
     def score(self, X: Array) -> Array:
         """Return the squared Mahalanobis distance."""
-        return squared_lengths(X, self.scaling, self.reweighted)[0, :]
+        peak = backend_for(X).xp.zeros_like(self.reweighted.centres[:, 0])
+        return 2 * surprise(X, self.scaling, Mixture(self.reweighted, peak, None))
 
     def check(self) -> None:
         for each in self.reweighted, self.raw:

@@ -1,6 +1,5 @@
 """Other distances than the Euclidean: rows are moved to where that one measures them."""
 
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +9,14 @@ from xpod.algorithms import mahalanobis
 from xpod.algorithms.covariance import fit_covariance
 from xpod.algorithms.scaling import fit_scaling
 from xpod.backends import backend_for
-from xpod.backends.base import by_halves
 from xpod.data.rows import Rows
 from xpod.engine.checks import check_flag, check_model_size
 from xpod.engine.executor import Executor
+from xpod.kernels.distances import shrunk_rows
 from xpod.kernels.ensembles import Cost
 from xpod.kernels.lengths import Axes
 from xpod.kernels.projections import project
-from xpod.kernels.scaling import Scaling, no_scaling, rescale, rescale_rows
+from xpod.kernels.scaling import Scaling, no_scaling, rescale
 from xpod.savable import require, saved_as
 
 
@@ -32,13 +31,14 @@ class Metric(NamedTuple):
         """Return the moved rows, with NaN for one that is not finite."""
         if self.whitening is not None:
             return project(X, scaling, self.whitening)
-        xp = backend_for(X).xp
-        z, zeros = rescale_rows(X, scaling)
+        backend = backend_for(X)
+        xp, (z, zeros, _) = backend.xp, shrunk_rows(X, scaling)
         reach = xp.max(xp.abs(z), axis=1, keepdims=True)
         # A row of zeros gets an axis of its own, at a right angle to every other row.
         is_zero = xp.astype(reach == 0, z.dtype)
         z = xp.concat([z / (reach + is_zero), is_zero], axis=1)
-        return z / (xp.sqrt(by_halves(operator.add, z * z, 1)) + zeros)[:, None]
+        z = xp.reshape(xp.reshape(z, (-1,)), z.shape)  # a sum rounds by the layout
+        return z / (xp.sqrt(backend.dot(z, z)) + zeros)[:, None]
 
 
 def measured(X: Array, scaling: Scaling, metric: Metric | None) -> tuple[Array, Scaling]:

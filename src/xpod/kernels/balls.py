@@ -23,7 +23,7 @@ class Balls(NamedTuple):
     @property
     def cost(self) -> Cost:
         sets, balls, columns = self.centres.shape[-3:]
-        return Cost(sets * balls * (columns + 2), sets, balls, gathers=False)
+        return Cost(sets * balls * (columns + 2), sets, balls, gathers=False, has_cuda_form=True)
 
     def check_for(self, n_features: int) -> None:
         sets, balls, _ = check_floats("centres", self.centres, None, None, n_features)

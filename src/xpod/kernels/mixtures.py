@@ -13,6 +13,8 @@ from xpod.kernels.fusion import primitive
 from xpod.kernels.scaling import Scaling, rescale_rows
 from xpod.savable import check_floats, require, saved_as
 
+_NARROW = 32  # columns; beyond them, a matrix product does far more arithmetic than it reads
+
 
 @saved_as("record.ellipsoids")
 class Ellipsoids(NamedTuple):
@@ -25,7 +27,7 @@ class Ellipsoids(NamedTuple):
     def cost(self) -> Cost:
         count, columns = self.centres.shape[-2:]
         work = count * (columns * (columns + 4) // 2 + 48)
-        return Cost(work, 1, 2 * count * columns, gathers=False)
+        return Cost(work, 1, 2 * count * columns, gathers=False, has_cuda_form=columns <= _NARROW)
 
     def check_for(self, n_features: int) -> int:
         count, _ = check_floats("centres", self.centres, None, n_features)

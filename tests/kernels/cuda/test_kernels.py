@@ -45,6 +45,10 @@ CASES = {
     "nearest, wide": Case("sift_products", xpod.LeSiNNDetector(2, 5), 96, 7),
     "neighbours, many rows": Case("scan_points", xpod.LOFDetector(3, max_samples=20), 3),
     "neighbours, few rows": Case("merge_lists", xpod.LOFDetector(3, max_samples=520), 3, 5),
+    "balls": Case("sum_covering_balls", xpod.INNEDetector(3, 5), 4),
+    "balls, wide": Case("sum_covering_balls", xpod.INNEDetector(2, 3), 70, 7),
+    "mixture": Case("sum_components", xpod.GMMDetector(3, degrees_of_freedom=4, max_iter=2), 5),
+    "ellipsoid": Case("sum_components", xpod.GMMDetector(2, max_iter=2), 3),
     "tails": Case("sum_tails", xpod.ECODDetector(max_samples=50), 3),
     "terms": Case("count_ranks", xpod.ECODDetector(max_samples=50), 3),
     "lengths": Case("project_rows", MAHALANOBIS, 7),
@@ -76,7 +80,8 @@ def prepared(case, dtype, rng, monkeypatch, width=None):
     X = (rng.normal(size=(2100, width or columns)) * 3 + 100).astype(np.float32).astype(float)
     X = X.round() if case in ("tails", "terms") else X
     rows = np.asfortranarray(X[:n_rows], dtype)
-    rows[1, 0], rows[2, 1], rows[-2, 2], rows[-1, 0] = 1e30, np.nan, -np.inf, -1e3
+    far = 1e15 if case in ("mixture", "ellipsoid") else 1e30  # their scores hold its square
+    rows[1, 0], rows[2, 1], rows[-2, 2], rows[-1, 0] = far, np.nan, -np.inf, -1e3
     with xpod.config_context(fused=False):
         model = detector.set_params(random_state=0, contamination=1e-4, n_jobs=1).fit(X).model_
         model = Terms(model.scaling, model) if case == "terms" else model
