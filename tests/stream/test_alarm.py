@@ -1,10 +1,12 @@
+import pickle
+
 import numpy as np
 import pytest
 from aberrant.transform.preprocessing import MinMaxScaler
 from river import anomaly, preprocessing
 
 import xpod
-from tests.stream.following import events_of, follow, small_window
+from tests.stream.following import events_of, flags_of, follow, small_window
 from xpod.stream import (
     EventError,
     NullModel,
@@ -13,10 +15,6 @@ from xpod.stream import (
     SlidingWindow,
     ThresholdModel,
 )
-
-
-def flags_of(alarm, X):
-    return np.array([alarm.score_then_learn(event).is_alarm for event in events_of(X)])
 
 
 @pytest.mark.parametrize(
@@ -42,7 +40,7 @@ def test_alarm_rate_returns_within_two_windows_of_a_shift(scale, offset, start, 
     X[start:] = X[start:] * scale + offset
     model = SlidingWindow(xpod.RSHashDetector(random_state=0), 1000)
     flags = flags_of(model | QuantileThreshold(0.95, 500), X)[start:]
-    assert abs(flags[:200].mean() - 0.05) > 0.04
+    assert flags[:20].sum() >= 5 if scale >= 1 else not flags[:20].any()
     assert flags[2000:].mean() == pytest.approx(0.05, abs=0.01)
 
 
@@ -65,8 +63,16 @@ def test_a_refused_event_reaches_neither_part(rng):
     alarm = small_window() | QuantileThreshold()
     follow(alarm, events_of(rng.normal(size=(50, 2))))
     with pytest.raises(EventError):
-        alarm.learn_one({"x0": 1})
+        alarm.learn_one({"x0": 1, "x1": "high"})
     assert (alarm.model.n_learnt, alarm.threshold.n_scores) == (50, 50 - 32)
+
+
+def test_a_verdict_is_a_pair_that_also_names_a_field():
+    alarm = ThresholdModel(ceiling=1) | QuantileThreshold()
+    follow(alarm, [{"a": 0, "b": 0}] * 100)
+    verdict = pickle.loads(pickle.dumps(alarm.score_then_learn({"a": 0, "b": 2})))
+    assert (verdict, verdict.field) == ((1.0, True), "b")
+    assert alarm.score_then_learn({"a": 0, "b": 0}).field is None
 
 
 def test_a_batch_detector_cannot_be_piped():

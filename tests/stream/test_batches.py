@@ -18,10 +18,12 @@ NAMES = ["x0", "x1", "x2"]
 @given(st.lists(st.integers(0, 130), max_size=4), st.sampled_from([None, 7, 90]))
 def test_any_split_into_batches_learns_what_single_events_do(sizes, refresh_every):
     X = np.random.default_rng(0).normal(size=(sum(sizes) + 40, 3))
+    X[::3, 1] = np.nan
     batched, single = (small_window(40, refresh_every=refresh_every, features=NAMES) for _ in "ab")
     for batch in np.split(X, np.cumsum(sizes, dtype=int))[:-1]:
         batched.learn_many(batch)
     follow(single, events_of(X[:-40]))
+    np.testing.assert_array_equal(batched.window_, single.window_)
     assert batched.score_many(X[-40:]).tolist() == list(map(single.score_one, events_of(X[-40:])))
     assert follow(batched, events_of(X[-40:])) == follow(single, events_of(X[-40:]))
 
@@ -56,6 +58,7 @@ def test_batches_of_any_backend(detector, xp, rng):
 )
 def test_every_form_of_a_batch_gives_the_same_scores(convert, rng):
     X = rng.normal(size=(120, 3)) * [1, 0, 5]
+    X[::7, 2] = np.nan
     model, reference = small_window(features=NAMES), small_window()
     model.learn_many(convert(X))
     reference.learn_many(X)
@@ -73,11 +76,12 @@ def test_a_first_frame_names_the_features(rng):
 @pytest.mark.parametrize(
     ("batch", "message"),
     [
-        (np.vstack([[0, np.nan, 0], np.zeros((500, 3))]), "NaN at row 0, column 1"),
+        (np.vstack([[0, np.inf, 0], np.zeros((500, 3))]), "infinity at row 0, column 'x1'"),
+        (np.vstack([np.zeros((500, 3)), [np.nan] * 3]), "no value at all in row 500"),
         (np.zeros((5, 2)), "2 columns, but the stream has 3"),
         (pd.DataFrame({"x0": [1], "x2": [2]}), r"lacks the features \['x1'\]"),
         (pd.DataFrame({"x0": [1], "x1": [np.inf], "x2": [2]}), "column 'x1'"),
-        ([dict.fromkeys(NAMES, 1), dict.fromkeys(NAMES)], "must be a finite number"),
+        ([dict.fromkeys(NAMES, 1), dict.fromkeys(NAMES, "1")], "must be a finite number"),
     ],
 )
 def test_a_batch_with_a_bad_row_is_refused_whole(batch, message):

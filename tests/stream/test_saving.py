@@ -11,9 +11,18 @@ from pyod.models.hbos import HBOS
 import xpod
 from tests.stream.following import events_of, follow, small_window
 from xpod.savable import CLASSES
-from xpod.stream import NullModel, QuantileThreshold, RandomModel, SlidingWindow, ThresholdModel
+from xpod.stream import (
+    ByKey,
+    NullModel,
+    QuantileThreshold,
+    RandomModel,
+    SlidingWindow,
+    ThresholdModel,
+)
+from xpod.stream.budget import Budget
+from xpod.stream.fences import Fences
 
-FOLDER = Path(__file__).parent / "format_1"
+FOLDER = Path(__file__).parent / "format_2"
 MODELS = {
     "null": NullModel,
     "random": RandomModel,
@@ -23,21 +32,32 @@ MODELS = {
     "alarm": lambda: (
         SlidingWindow(xpod.KNNDetector(), 24, features=["x1", "x0"]) | QuantileThreshold(0.8, 15)
     ),
+    "by_key": lambda: ByKey(small_window(16) | QuantileThreshold(0.8, 12), "x2"),
 }
+WITH_A_WINDOW = "sliding_window", "alarm", "by_key"
 STEPS = np.arange(90)[:, None]
 EVENTS = events_of(np.hstack([STEPS**2 * [37, 59] % 101 / 101, STEPS > 52]))
+# Here x0 wanders and jumps twice, x1 has gaps, and x2 is a key.
+WALK = np.sin(STEPS / 9) + np.isin(STEPS, [45, 58]) * 7
+UNRULY = events_of(np.hstack([WALK, np.where(STEPS % 5, STEPS * 59 % 101, np.nan), STEPS % 2]))
 
 
 def test_every_stream_class_has_a_case():
     assert {name for name in CLASSES if name.startswith("stream.")} == {
-        f"stream.{name}" for name in [*MODELS, "constants"]
+        f"stream.{name}" for name in [*MODELS, "budget", "fences"]
     }
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_a_file_of_the_first_release_continues(name):
-    expected = json.loads((FOLDER / f"{name}.json").read_text())
-    scores = follow(xpod.load(FOLDER / f"{name}.xpod"), expected["events"])
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.parent.glob("format_*/*.xpod")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
+@pytest.mark.parametrize("is_saved_again", [False, True])
+def test_a_file_of_any_release_continues(path, is_saved_again, tmp_path):
+    expected, model = json.loads(path.with_suffix(".json").read_text()), xpod.load(path)
+    if is_saved_again:
+        xpod.save(model, tmp_path / "model.xpod")
+        model = xpod.load(tmp_path / "model.xpod")
+    scores = follow(model, expected["events"])
     np.testing.assert_allclose(scores, expected["scores"], rtol=1e-9)
 
 
@@ -57,6 +77,16 @@ def test_a_saved_model_continues_exactly(make, cut, tmp_path):
     scores = follow(model, EVENTS[:cut])
     xpod.save(model, tmp_path / "model.xpod")
     assert scores + follow(xpod.load(tmp_path / "model.xpod"), EVENTS[cut:]) == uninterrupted
+
+
+@pytest.mark.parametrize("cut", [1, 24, 45, 46, 51])
+@pytest.mark.parametrize("name", WITH_A_WINDOW)
+def test_gaps_steps_and_the_budget_continue_exactly(name, cut, tmp_path):
+    model = MODELS[name]()
+    scores = follow(model, UNRULY[:cut])
+    xpod.save(model, tmp_path / "model.xpod")
+    scores += follow(xpod.load(tmp_path / "model.xpod"), UNRULY[cut:])
+    assert scores == follow(MODELS[name](), UNRULY)
 
 
 def test_the_rules_for_keys_and_arrays_are_saved(tmp_path):
@@ -87,7 +117,14 @@ def test_a_pyod_detector_is_refused_by_name(tmp_path):
         ("sliding_window", "names", ["x0", "x0", "x1"], "distinct names"),
         ("sliding_window", "fitted", NullModel(), "of another kind"),
         ("sliding_window", "fitted", xpod.RSHashDetector(2).fit([[0], [1]]), "feature is missing"),
-        ("sliding_window", "constants", 3, "constants are of another kind"),
+        ("sliding_window", "recent", np.ones((1, 3)), "wrong shape"),
+        ("sliding_window", "fitted_on", np.ones((24, 2)), "wrong shape"),
+        ("sliding_window", "fences", 3, "fences are of another kind"),
+        ("sliding_window", "fences", Fences(*np.zeros((6, 2))), "fence is missing"),
+        ("sliding_window", "fences", Fences(*-np.ones((6, 3))), "is negative"),
+        ("alarm", "budget", 3, "budget is of another kind"),
+        ("alarm", "budget", Budget(jump_bar=0.0), "out of range"),
+        ("by_key", "models", {"a": NullModel()}, "of another kind"),
         ("alarm", "parameters", {"model": 1, "threshold": 2}, "needs a model"),
     ],
 )
@@ -105,8 +142,8 @@ if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     for name, make in MODELS.items():
         if not (path := FOLDER / f"{name}.xpod").exists():
-            model = make()
-            follow(model, EVENTS[:50])
+            model, events = make(), UNRULY if name in WITH_A_WINDOW else EVENTS
+            follow(model, events[:50])
             xpod.save(model, path)
-            continuation = {"events": EVENTS[50:70], "scores": follow(model, EVENTS[50:70])}
+            continuation = {"events": events[50:70], "scores": follow(model, events[50:70])}
             path.with_suffix(".json").write_text(json.dumps(continuation) + "\n")

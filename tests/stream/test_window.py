@@ -29,9 +29,9 @@ def test_score_is_the_rank_under_a_batch_fit_of_the_window(detector, rng):
 
     batch = model.clone().detector.fit(X[50:150])  # refreshes come at 50, 100 and 150
     below = (batch.decision_scores_ < batch.decision_function(new)[:, None] - 1e-9).sum(axis=1)
-    np.testing.assert_allclose(scores, (below + 0.5) / 101, atol=0.51 / 101)
+    np.testing.assert_allclose(scores[:-1], (below[:-1] + 0.5) / 101, atol=0.51 / 101)
     np.testing.assert_allclose(model.score_many(new), scores, rtol=1e-9)
-    assert scores[-1] > 0.95
+    assert scores[-1] > 0.999
     assert not hasattr(detector, "decision_scores_")
     assert getattr(detector, "random_state", None) is None
 
@@ -54,6 +54,26 @@ def test_scores_keep_their_order_beyond_the_window(rng):
     assert 0.98 < scores[0] < scores[1] < scores[2] < scores[3] <= 1
 
 
+def test_one_call_does_what_two_do(rng):
+    X = rng.normal(size=(300, 3)).cumsum(axis=0)
+    X[::7, 0] = np.nan
+    model, events = small_window(), events_of(X)
+    assert list(map(model.score_then_learn, events)) == follow(small_window(), events)
+
+
+@pytest.mark.parametrize(("n_rows", "n_features"), [(2500, 3), (12_000, 2), (1100, 20)])
+def test_rshash_scores_as_its_estimator_does(n_rows, n_features, rng):
+    class ThroughTheEstimator(xpod.RSHashDetector):
+        pass
+
+    X, scores = rng.normal(1e9, size=(n_rows + 100, n_features)), []
+    for cls in (xpod.RSHashDetector, ThroughTheEstimator):
+        model = SlidingWindow(cls(20, random_state=0), n_rows, warm_up=n_rows)
+        model.learn_many(X[:n_rows])
+        scores.append([model.score_one(dict(enumerate(row))) for row in X[n_rows:]])
+    np.testing.assert_allclose(*scores, atol=1e-6)
+
+
 def test_neither_scoring_nor_key_order_changes_anything(rng):
     events = events_of(rng.normal(size=(200, 12)))
     model, scores = small_window(), []
@@ -69,13 +89,14 @@ def test_neither_scoring_nor_key_order_changes_anything(rng):
 @pytest.mark.parametrize(
     ("event", "message"),
     [
-        ({"x0": 1}, r"lacks the features \['x1'\]"),
-        ({"x0": 1, "y": 2}, r"lacks the features \['x1'\]"),
+        ({}, "no value for any of the features"),
+        ({"x0": None, "x1": math.nan}, "no value for any of the features"),
+        ({"x0": 1, "y": 2}, r"has \['y'\], which the first event did not"),
         ({"x0": 1, "x1": 2, "y": 3}, r"has \['y'\], which the first event did not"),
         ([1, 2], "must be a dict"),
         *(
             ({"x0": 1, "x1": value}, "'x1' must be a finite number")
-            for value in (math.nan, -math.inf, None, "2", [2], 1j, 10**400)
+            for value in (-math.inf, "2", [2], 1j, 10**400)
         ),
     ],
 )
@@ -83,13 +104,13 @@ def test_a_refused_event_leaves_no_trace(event, message, rng):
     events, model, scores = events_of(rng.normal(size=(70, 2))), small_window(), []
     for good in events:
         scores += follow(model, [good])
-        for method in (model.learn_one, model.score_one):
+        for method in (model.learn_one, model.score_one, model.score_then_learn):
             with pytest.raises(EventError, match=message):
                 method(event)
     assert scores == follow(small_window(), events)
 
 
-@pytest.mark.parametrize("event", [{}, {"a": "text"}, {"a": 1, "b": math.nan}])
+@pytest.mark.parametrize("event", [{}, {"a": "text"}, {"a": None}, {"a": 1, "b": math.inf}])
 def test_a_refused_first_event_does_not_fix_the_features(event):
     model = small_window()
     model.score_one({"scored": 1})
@@ -169,6 +190,7 @@ def test_a_detector_whose_scores_point_the_other_way_is_refused(rng):
         ("window_size", 1),
         ("refresh_every", 0),
         ("warm_up", 1.5),
+        ("fences", "no"),
     ],
 )
 def test_bad_parameters_are_refused(name, value):
@@ -182,8 +204,10 @@ def test_pickle_continues_a_pyod_detector(rng):
     assert follow(pickle.loads(pickle.dumps(model)), events[70:]) == follow(model, events[70:])
 
 
-def test_memory_does_not_grow(rng):
-    model, events, held = small_window(500), events_of(rng.normal(size=(2000, 4))), []
+@pytest.mark.parametrize("refresh_every", [None, 10**9])
+def test_memory_does_not_grow(refresh_every, rng):
+    model = small_window(500, refresh_every=refresh_every, warm_up=500)
+    events, held = events_of(rng.normal(size=(2000, 4))), []
     follow(model, events)
     tracemalloc.start()
     try:

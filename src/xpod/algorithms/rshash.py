@@ -1,15 +1,14 @@
 """RSHash: counts in random grids on random subspaces (Sathe and Aggarwal, 2016)."""
 
 import math
-from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from xpod._typing import Array, HostArray, Seed
 from xpod.algorithms.sampling import draw_samples, generator, sample_reader
-from xpod.algorithms.scaling import fit_scaling
+from xpod.algorithms.scaling import fit_scaling, statistics_sample
 from xpod.backends import backend_for
 from xpod.data.rows import Rows
 from xpod.engine.checks import check_count, check_fittable, check_model_size
@@ -17,7 +16,7 @@ from xpod.engine.executor import Executor
 from xpod.engine.left_out import with_member_changes
 from xpod.engine.model import Fit
 from xpod.engine.runners import runner_for
-from xpod.kernels.cells import Grids, look_up, row_look_up
+from xpod.kernels.cells import Grids, look_up
 from xpod.kernels.counting import count_cells, fill_table, sample_ranges
 from xpod.kernels.ensembles import Cost
 from xpod.kernels.indexing import positions, take_own
@@ -26,6 +25,7 @@ from xpod.savable import saved_as
 
 _KEY_BITS = 30
 _LARGEST_TABLE = 2**24
+_KEPT_DRAWS = 16  # enough for the sizes that a growing window passes through
 
 
 @saved_as("record.rshash")
@@ -41,19 +41,10 @@ class RSHashModel(NamedTuple):
 
     def score(self, X: Array) -> Array:
         """Return the negated mean of ``log2(1 + count)``."""
-        return _negated_mean(look_up(X, self.scaling, self.grids), self.grids.values.shape[0])
-
-    def row_scorer(self) -> Callable[[bytes], float]:
-        """Return `score` for one row of packed, finite float64, with the least overhead."""
-        total, count = row_look_up(self.scaling, self.grids), self.grids.values.shape[0]
-        return lambda row: _negated_mean(total(row), count)
+        return 0.0 - look_up(X, self.scaling, self.grids) / self.grids.values.shape[0]
 
     def check(self) -> None:
         self.grids.check_for(self.scaling.n_features)
-
-
-def _negated_mean(total: Array, count: int) -> Array:
-    return 0.0 - total / count
 
 
 class _Draws(NamedTuple):
@@ -66,12 +57,66 @@ class _Draws(NamedTuple):
     radices: HostArray  # (components, axes): 1 beyond the subspace's size r
 
 
+class _Sizes(NamedTuple):
+    components: int
+    size: int  # of a sample
+    words: int  # in a key
+    axes: int  # in all words together
+    capacity: int  # of the table of cells; 0 for none
+
+
 def fit(
     rows: Rows, executor: Executor, *, seed: Seed, n_estimators: int, max_samples: int
 ) -> Fit[RSHashModel]:
     """Lay a random grid over each sample, and count its rows."""
     check_fittable(rows)
-    n_rows, n_features = rows.shape
+    sizes = _sizes(rows.shape, n_estimators, max_samples)
+    rng = generator(seed)
+    scaling = fit_scaling(rows, rng, standardize=True)
+    draws = _draw(rng, rows.shape, sizes)
+    read, gathered = sample_reader(rows, draws.sampled)
+
+    def count_group(*group: Array) -> tuple[Array, ...]:
+        return _count(*read(group[0]), scaling, sizes.words, _Draws(*group))
+
+    backend = rows.fit_backend
+    *grid, keys, values, sampled = runner_for(backend).map_members(
+        count_group,
+        [backend.from_host(draw) for draw in draws],
+        sizes.size * gathered + rows.shape[1],
+        executor.n_jobs,
+    )
+    capacity = sizes.capacity
+    table = _spread(keys[:, 0, :], values, draws.radices, capacity) if capacity else (None, None)
+    model = RSHashModel(scaling, Grids(*grid, keys, *table, values))  # type: ignore[call-arg]
+    return Fit(model, partial(_training_scores, model, rows, executor, sampled))
+
+
+def window_grids(
+    X: HostArray, scaling: Scaling, *, seed: int, n_estimators: int, max_samples: int
+) -> tuple[HostArray, tuple[HostArray, ...]] | None:
+    """Return the samples and the grids that `fit` would lay, for a stream to count by itself.
+
+    The grids are in the units of `scaling`. None means that they have too many cells for a table.
+    """
+    sizes = _sizes(X.shape, n_estimators, max_samples)
+    if not sizes.capacity:
+        return None
+    draws = _kept_draws(seed, X.shape, sizes)
+    return draws.sampled, _grids(X, draws.sampled, scaling, sizes.words, draws)
+
+
+@lru_cache(maxsize=_KEPT_DRAWS)
+def _kept_draws(seed: int, shape: tuple[int, int], sizes: _Sizes) -> _Draws:
+    """Return the draws of `fit`. They are the same at each refit on a full window."""
+    rng = generator(seed)
+    statistics_sample(Rows(np.broadcast_to(0.0, shape)), rng)  # `fit` draws this first
+    draws = _draw(rng, shape, sizes)
+    return draws._replace(sampled=draws.sampled.astype(np.int32))
+
+
+def _sizes(shape: tuple[int, int], n_estimators: int, max_samples: int) -> _Sizes:
+    n_rows, n_features = shape
     count = check_count("n_estimators", n_estimators)
     size = min(check_count("max_samples", max_samples), n_rows)
     most_axes = min(n_features, max(1, size.bit_length() - 1))
@@ -81,25 +126,7 @@ def fit(
     capacity = _table_capacity(count, size, most_axes) if words == 1 else 0
     per_component = size * (2 + words) + n_features
     check_model_size(count * per_component + capacity, "n_estimators or max_samples")
-
-    rng = generator(seed)
-    scaling = fit_scaling(rows, rng, standardize=True)
-    draws = _draw(rng, rows.shape, count, size, words * axes)
-    read, gathered = sample_reader(rows, draws.sampled)
-
-    def count_group(*group: Array) -> tuple[Array, ...]:
-        return _count(*read(group[0]), scaling, words, _Draws(*group))
-
-    backend = rows.fit_backend
-    *grid, keys, values, sampled = runner_for(backend).map_members(
-        count_group,
-        [backend.from_host(draw) for draw in draws],
-        size * gathered + n_features,
-        executor.n_jobs,
-    )
-    table = _spread(keys[:, 0, :], values, draws.radices, capacity) if capacity else (None, None)
-    model = RSHashModel(scaling, Grids(*grid, keys, *table, values))  # type: ignore[call-arg]
-    return Fit(model, partial(_training_scores, model, rows, executor, sampled))
+    return _Sizes(count, size, words, words * axes, capacity)
 
 
 def _training_scores(model: RSHashModel, rows: Rows, executor: Executor, sampled: Array) -> Array:
@@ -116,10 +143,8 @@ def _training_scores(model: RSHashModel, rows: Rows, executor: Executor, sampled
     return with_member_changes(model, rows, executor, sampled, changes, apply)
 
 
-def _draw(
-    rng: np.random.Generator, shape: tuple[int, int], count: int, size: int, axes: int
-) -> _Draws:
-    n_rows, n_features = shape
+def _draw(rng: np.random.Generator, shape: tuple[int, int], sizes: _Sizes) -> _Draws:
+    (n_rows, n_features), count, size, axes = shape, sizes.components, sizes.size, sizes.axes
     narrowest = min(1 / math.sqrt(size), 0.5)  # up to 4 rows, the paper's interval is empty
     widths = rng.uniform(narrowest, 1 - narrowest, (count, 1))
     limit = math.log2(size) / np.log2(np.maximum(2, 1 / widths))
@@ -141,13 +166,21 @@ def _count(
     `members` is where X holds the sampled rows.
     """
     xp = backend_for(X).xp
+    grid = _grids(X, members, scaling, words, draws)
+    keys, counts, order = count_cells(X, scaling, members, grid)
+    values = xp.log2(1 + xp.astype(counts, grid[1].dtype))
+    return *grid, keys, values, take_own(draws.sampled, order)
+
+
+def _grids(
+    X: Array, members: Array, scaling: Scaling, words: int, draws: _Draws
+) -> tuple[Array, ...]:
+    """Return a grid over the range of each sample."""
     low, high = sample_ranges(X, members)
     varies = low != high
     columns = _subspaces(varies, draws)
     low, high = (take_own(rescale(end, scaling), columns) for end in (low, high))
-    grid = _lay_grids(columns, varies, low, high, words, draws)
-    keys, counts, order = count_cells(X, scaling, members, grid)
-    return *grid, keys, xp.log2(1 + xp.astype(counts, low.dtype)), take_own(draws.sampled, order)
+    return _lay_grids(columns, varies, low, high, words, draws)
 
 
 def _subspaces(varies: Array, draws: _Draws) -> Array:

@@ -1,9 +1,6 @@
 """Look rows up in grids of which only the occupied cells are stored."""
 
-from collections.abc import Callable
 from typing import NamedTuple
-
-import numpy as np
 
 from xpod._typing import Array
 from xpod.backends import backend_for
@@ -114,9 +111,3 @@ def look_up(X: Array, scaling: Scaling, grids: Grids) -> Array:
         return take(grids.table, xp.where(key < 0, 0, key + group.table_starts[:, None]))
 
     return sum_members(cell_values, zeros, grids._replace(table=None), grids.cost)
-
-
-@primitive
-def row_look_up(scaling: Scaling, grids: Grids) -> Callable[[bytes], float]:
-    """Return `look_up` for one row of packed, finite float64, in grids on the host."""
-    return lambda row: float(look_up(np.frombuffer(row)[None], scaling, grids)[0])

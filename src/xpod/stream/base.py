@@ -27,13 +27,13 @@ class StreamModel(ABC):
 
     @property
     def is_ready(self) -> bool:
-        """Whether warming up is over. Until then every score is 0.0."""
+        """Whether warming up is over. Until then scores are 0.0."""
         return True
 
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
-        """Return a model with the same parameters, but for `new_params`, that has learnt nothing.
+        """Return a model that has learnt nothing, with these parameters and any `new_params`.
 
         With `include_attributes`, return a whole copy instead.
         """
@@ -41,10 +41,7 @@ class StreamModel(ABC):
             if new_params:
                 raise ValueError("What a model has learnt cannot be kept under new parameters.")
             return copy.deepcopy(self)
-        parameters = {
-            name: value.clone() if hasattr(value, "clone") else copy.deepcopy(value)
-            for name, value in self._get_params().items()
-        }
+        parameters = {name: unlearnt(value) for name, value in self._get_params().items()}
         return type(self)(**parameters | (new_params or {}))
 
     def _get_params(self) -> dict[str, Any]:
@@ -65,6 +62,20 @@ class StreamModel(ABC):
     def __repr__(self) -> str:
         parameters = ", ".join(f"{name}={value!r}" for name, value in self._get_params().items())
         return f"{type(self).__name__}({parameters})"
+
+
+def unlearnt(value: Any) -> Any:
+    """Return the clone of a model, or a copy of anything else."""
+    return value.clone() if hasattr(value, "clone") else copy.deepcopy(value)
+
+
+def check_model(user: str, model: Any) -> None:
+    """Refuse what does not take one event at a time."""
+    if isinstance(model, type) or not all(hasattr(model, m) for m in ("learn_one", "score_one")):
+        raise TypeError(
+            f"{user} needs a model with learn_one and score_one, got {model!r}. "
+            "SlidingWindow(detector) makes one of a batch detector."
+        )
 
 
 try:

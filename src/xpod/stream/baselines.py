@@ -85,16 +85,23 @@ class ThresholdModel(_Fixed):
                 raise ValueError(f"The floor{whose}, {low}, is above the ceiling, {high}.")
 
     def score_one(self, x: Event) -> float:
+        return float(bool(self._outside(x)))
+
+    def oddest_feature(self, x: Event) -> Any:
+        """Return the first feature that lies outside its bounds, or None."""
+        return next(iter(self._outside(x)), None)
+
+    def _outside(self, x: Event) -> list[Any]:
         check_event(x)
-        score = 0.0
+        names = []
         for name, value in x.items():  # to the end, so that a NaN is found wherever it stands
             low, high = _bound_for(name, self.floor), _bound_for(name, self.ceiling)
             if low is None and high is None:
                 continue
             number(name, value, allow_infinity=True)
             if (low is not None and value < low) or (high is not None and value > high):
-                score = 1.0
-        return score
+                names.append(name)
+        return names
 
 
 def _bound_for(name: Any, bound: Any) -> Any:

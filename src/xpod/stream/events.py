@@ -3,16 +3,21 @@
 import math
 import reprlib
 import struct
-from collections.abc import Collection, Hashable, Mapping, Sequence
+import sys
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from xpod._typing import HostArray
+from xpod.backends import HOST, Backend, is_dask
 from xpod.data.inputs import as_rows
 from xpod.data.rows import Rows
 
 Event: TypeAlias = Mapping[Any, Any]
+
+_BLOCK_VALUES = 2**20
 
 
 class EventError(ValueError, TypeError):
@@ -45,29 +50,30 @@ def names_in(X: Any) -> Collection[Any]:
     return _as_frame(X).columns if hasattr(type(X), "columns") else range(as_rows(X).shape[1])
 
 
-class Layout:
-    """The features of a stream, in the order of a row.
+class EventReader:
+    """Reads events and batches as rows of float64, with NaN for a gap.
 
     Parameters
     ----------
     names : sequence
-        The features.
+        The features, in the order of a row.
     refuses_others : bool
         Whether any other key is an error, or is ignored.
     refuses_arrays : bool
-        Whether the caller may well have another order in mind for unnamed columns.
+        Whether arrays are refused, because the caller may not know the order of the features.
     """
 
     def __init__(self, names: Sequence[Any], refuses_others: bool, refuses_arrays: bool) -> None:
-        self.names = tuple(names)
+        self.names, self._known = tuple(names), frozenset(names)
         self.refuses_others, self.refuses_arrays = refuses_others, refuses_arrays
-        if isinstance(names, str) or not self.names or len(set(self.names)) < len(self.names):
+        if isinstance(names, str) or not self.names or len(self._known) < len(self.names):
             raise ValueError(
                 f"features must be a list of distinct names, got {reprlib.repr(names)}."
             )
         values_of = itemgetter(*self.names)
         self._values_of = values_of if len(self.names) > 1 else lambda x: (values_of(x),)
-        self._pack = struct.Struct(f"{len(self.names)}d").pack
+        self._width, layout = len(self.names), struct.Struct(f"{len(self.names)}d")
+        self._pack, self._unpack = layout.pack, layout.unpack
 
     @classmethod
     def found_in(cls, keys: Collection[Any]) -> Self:
@@ -77,68 +83,100 @@ class Layout:
         names = sorted(keys, key=lambda name: (len(str(name)), str(name)))  # x2 before x10
         return cls(names, refuses_others=True, refuses_arrays=names != list(keys))
 
-    def pack(self, x: Event) -> bytes:
-        """Return an event as a row of finite float64."""
+    def pack(self, x: Event) -> bytes | None:
+        """Return the row of an event with a number for each feature, finite or not, else None."""
         try:
-            values = self._values_of(x)
-            # One call that meets every value: all but a sound event takes the long way.
-            if math.hypot(*values) < math.inf and (
-                not self.refuses_others or len(x) == len(values)
-            ):
-                return self._pack(*values)
-        except (LookupError, TypeError, ValueError, OverflowError):
+            if len(x) == self._width or not self.refuses_others:
+                return self._pack(*self._values_of(x))
+        except (LookupError, TypeError, ValueError, OverflowError, struct.error):
             pass
-        check_event(x)
-        self._check_names(x.keys(), "The event")
-        return self._pack(*(number(name, x[name]) for name in self.names))
+        return None
 
-    def table(self, X: Any) -> Any:
-        """Return a batch as an array, of the batch's library, with a column for each feature."""
-        width = len(self.names)
+    def is_finite(self, row: bytes) -> bool:
+        """Return True if a packed row is sure to be finite."""
+        return math.hypot(*self._unpack(row)) < math.inf
+
+    def row(self, x: Event) -> HostArray:
+        """Return the row of any event, or raise `EventError`."""
+        if (packed := self.pack(x)) is not None and self.is_finite(packed):
+            return np.frombuffer(packed)
+        check_event(x)
+        self._refuse_others(x, "The event")
+        row = [math.nan if is_gap(v := x.get(name)) else number(name, v) for name in self.names]
+        if all(map(math.isnan, row)):
+            raise EventError(
+                f"The event has no value for any of the features {reprlib.repr(list(self.names))}."
+            )
+        return np.array(row)
+
+    def blocks(self, X: Any) -> tuple[Backend, Iterator[HostArray]]:
+        """Return where results for a batch belong, and its rows a block at a time."""
         if _is_events(X):
-            return np.frombuffer(b"".join(map(self.pack, X))).reshape(-1, width)
+            packed = b"".join(self.pack(x) or self.row(x).tobytes() for x in X)
+            return HOST, self._checked([Rows(np.frombuffer(packed).reshape(-1, len(self.names)))])
         if hasattr(type(X), "columns"):
-            return self._from_frame(X)
+            return HOST, self._checked([self._frame_rows(X)])
         if self.refuses_arrays:
             raise EventError(
                 "An array does not say which column is which feature. Pass a frame or a list "
                 "of dicts, or give the model features=[...] in the order of the columns."
             )
-        if (given := as_rows(X).shape[1]) != width:
-            raise EventError(f"X has {given} columns, but the stream has {width} features.")
-        return X
+        rows = as_rows(X)
+        if rows.shape[1] != len(self.names):
+            raise EventError(
+                f"X has {rows.shape[1]} columns, but the stream has {len(self.names)} features."
+            )
+        if not is_dask(X):
+            return rows.home, self._checked([rows])
+        from xpod.data.partitions import partitions_of
 
-    def _from_frame(self, X: Any) -> Any:
+        return HOST, self._checked(as_rows(part.compute()) for part in partitions_of(X)[0])
+
+    def _checked(self, parts: Iterable[Rows]) -> Iterator[HostArray]:
+        step, n_read = max(1, _BLOCK_VALUES // len(self.names)), 0
+        for rows in parts:
+            for start in range(0, rows.shape[0], step):
+                block = rows.block(start, min(start + step, rows.shape[0]))
+                block = np.ascontiguousarray(block, np.float64)
+                if not np.isfinite(block).all():
+                    self._check_values(block, n_read)
+                n_read += len(block)
+                yield block
+
+    def _check_values(self, block: HostArray, first_row: int) -> None:
+        if (is_infinite := np.isinf(block)).any():
+            row, column = np.argwhere(is_infinite)[0]
+            name = reprlib.repr(self.names[column])
+            raise EventError(f"X contains infinity at row {first_row + row}, column {name}.")
+        if (is_empty := np.isnan(block).all(axis=1)).any():
+            raise EventError(f"X has no value at all in row {first_row + is_empty.argmax()}.")
+
+    def _frame_rows(self, X: Any) -> Rows:
         frame = _as_frame(X)
         position = {name: at for at, name in enumerate(frame.columns)}
-        self._check_names(position, "X")
-        rows = as_rows(frame[:, [position[name] for name in self.names]].to_native())
-        check_finite(rows)  # while the columns have names
-        return rows.block(0, rows.shape[0])
-
-    def _check_names(self, given: Collection[Any], subject: str) -> None:
-        if missing := [name for name in self.names if name not in given]:
+        if missing := [name for name in self.names if name not in position]:
             raise EventError(
-                f"{subject} lacks the features {reprlib.repr(missing)}; "
-                f"it has {reprlib.repr(list(given))}."
+                f"X lacks the features {reprlib.repr(missing)}; "
+                f"it has {reprlib.repr(list(position))}."
             )
-        if self.refuses_others and len(given) > len(self.names):
-            known = set(self.names)
-            new = [name for name in given if name not in known]
+        self._refuse_others(position, "X")
+        return as_rows(frame[:, [position[name] for name in self.names]].to_native())
+
+    def _refuse_others(self, given: Iterable[Any], subject: str) -> None:
+        if self.refuses_others and not self._known.issuperset(given):
+            new = [name for name in given if name not in self._known]
             raise EventError(
                 f"{subject} has {reprlib.repr(new)}, which the first event did not have. "
                 "Give the model features=[...] to ignore other keys."
             )
 
 
-def check_finite(rows: Rows) -> None:
-    """Refuse a batch with a NaN or an infinity, without moving it from its device."""
-    rows.count_rows()
-    if rows.shape[0]:
-        try:
-            rows.column_range()
-        except ValueError as error:
-            raise EventError(str(error)) from None
+def is_gap(value: Any) -> bool:
+    """Return whether a value is None, a NaN of any type, or pandas' NA."""
+    try:
+        return value is None or math.isnan(value)
+    except (TypeError, ValueError, OverflowError):
+        return value is getattr(sys.modules.get("pandas"), "NA", None)
 
 
 def _as_frame(X: Any) -> Any:

@@ -5,23 +5,20 @@ import sys
 from bisect import bisect_left, insort
 from collections import deque
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from xpod.engine.checks import check_count
 from xpod.savable import check_floats, require, saved_as
-from xpod.stream.base import StreamModel
+from xpod.stream.alarm import ScoreThreshold
 from xpod.stream.events import Event, EventError, check_event, number
-
-if TYPE_CHECKING:
-    from xpod.stream.alarm import Alarm
 
 _SMALLEST_NORMAL = sys.float_info.min
 
 
 @saved_as("stream.quantile")
-class QuantileThreshold(StreamModel):
+class QuantileThreshold(ScoreThreshold):
     """Flag scores at or above the exact quantile of the latest scores.
 
     `score_one` gives 1.0 at or above the threshold. Below it, it gives
@@ -81,15 +78,10 @@ class QuantileThreshold(StreamModel):
         return self._threshold is not None
 
     def learn_one(self, x: Event) -> None:
-        self._add(self._score_in(x))
+        self.learn_score(self._score_in(x))
 
     def score_one(self, x: Event) -> float:
-        return self._level(self._score_in(x))
-
-    def __ror__(self, model: Any) -> "Alarm":
-        from xpod.stream.alarm import Alarm
-
-        return Alarm(model, self)
+        return self.level(self._score_in(x))
 
     def _score_in(self, x: Event) -> float:
         try:
@@ -101,7 +93,7 @@ class QuantileThreshold(StreamModel):
             return value
         return number(self.score_key, value)
 
-    def _add(self, score: float) -> None:
+    def learn_score(self, score: float) -> None:
         by_age, by_size = self._by_age, self._by_size
         if len(by_age) == self.window_size:
             del by_size[bisect_left(by_size, by_age.popleft())]
@@ -110,7 +102,7 @@ class QuantileThreshold(StreamModel):
         if len(by_size) >= self._warm_up:
             self._threshold = _quantile(by_size, self.quantile)
 
-    def _level(self, score: float) -> float:
+    def level(self, score: float) -> float:
         threshold = self._threshold
         if threshold is None:
             return 0.0
@@ -118,8 +110,9 @@ class QuantileThreshold(StreamModel):
             return 1.0
         return score / threshold if score > 0 else 0.0
 
-    def _is_common(self, score: float) -> bool:
-        """Whether ties put over twice the set share of the window at or above `score`."""
+    def is_common_tie(self, score: float) -> bool:
+        if score != self._threshold:
+            return False
         count = len(self._by_size)
         as_high = count - bisect_left(self._by_size, score)
         return as_high > min(2 * (1 - self.quantile) * count + 1, count - 1)
@@ -133,7 +126,7 @@ class QuantileThreshold(StreamModel):
         if count:
             *older, latest = state["scores"].tolist()
             self._by_age, self._by_size = deque(older), sorted(older)
-            self._add(latest)
+            self.learn_score(latest)
 
 
 def _is_share(value: object) -> bool:

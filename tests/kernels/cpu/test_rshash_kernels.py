@@ -1,9 +1,11 @@
-"""RSHash's fused fit, and its kernel for one row, against the general forms."""
+"""RSHash's fused fit, and its kernels for streams, against the general forms."""
 
 import numpy as np
 import pytest
 
 import xpod
+from xpod.algorithms import rshash
+from xpod.kernels.cpu.stream_cells import CountedGrids
 
 TABLES = {
     "window": lambda rng: rng.normal(size=(2500, 17)),
@@ -28,11 +30,21 @@ def test_fused_fit_is_the_portable_fit(name, rng):
 
 
 @pytest.mark.parametrize("name", TABLES)
-def test_one_row_gets_its_batch_score_bit_for_bit(name, rng):
-    X = TABLES[name](rng)
-    model = xpod.functional.fit_rshash(X, seed=0, n_estimators=37)
+def test_a_streams_grids_give_the_detectors_scores(name, rng):
+    X = TABLES[name](rng).astype(float)
+    detector = xpod.RSHashDetector(37, contamination=1e-9, random_state=0).fit(X)
+    scaling = detector.model_.scaling
+    laid = rshash.window_grids(X, scaling, seed=0, n_estimators=37, max_samples=1000)
+    grids = CountedGrids(X, scaling, *laid)
     rows = np.vstack([X[:50] + scale * rng.normal(size=X[:50].shape) for scale in (0, 1, 1e300)])
-    score_row = model.row_scorer()
-    assert [score_row(row.tobytes()) for row in rows] == model.score(rows).tolist()
+    np.testing.assert_allclose(grids.score(rows), detector.decision_function(rows), atol=1e-12)
+
+    # The detector also gives equal rows the mean of their training scores.
+    copies = np.unique(X, axis=0, return_inverse=True)[1]
+    means = np.bincount(copies, grids.training_scores) / np.bincount(copies)
+    np.testing.assert_allclose(means[copies], detector.decision_scores_, atol=1e-9)
+
     with pytest.raises(ValueError, match="number of columns"):
-        score_row(rows[:2].tobytes())
+        grids.score(np.hstack([rows, rows]))
+    with pytest.raises(ValueError, match="number of columns"):
+        grids.row_ranker(np.ones(3), np.zeros((6, X.shape[1])))(rows[:2].tobytes())

@@ -1,17 +1,13 @@
-"""Look cells up, with rows in vector lanes or one row alone."""
+"""Look cells up, with rows in vector lanes."""
 
-from collections.abc import Callable
-from functools import cache, partial
 from typing import Any
 
-import numba
 import numpy as np
 
 from xpod._typing import HostArray
-from xpod.kernels import cells as portable
 from xpod.kernels.cells import Grids
 from xpod.kernels.cpu.compiling import inlined, kernel, padded, readable, scratch
-from xpod.kernels.cpu.tiles import copy_out, load_columns, rescaled, run, tile_rows, units_of
+from xpod.kernels.cpu.tiles import copy_out, load_columns, run, tile_rows
 from xpod.kernels.cpu.vectors import (
     full,
     gather,
@@ -29,35 +25,12 @@ from xpod.kernels.fusion import once_per_record
 from xpod.kernels.scaling import Scaling
 
 _REGISTERS = 8  # of rows, for each reading of an axis
-_MOST_LANES = 16  # of float64, in two registers
 _MOST_ROWS = 384  # in a tile; each grid's table is brought into the cache once for them
 
 
 def look_up(X: HostArray, scaling: Scaling, grids: Grids) -> HostArray:
     """Fused form of `kernels.cells.look_up`."""
     return run(X, scaling, _look_up, *_arrange(grids))
-
-
-def row_look_up(scaling: Scaling, grids: Grids) -> Callable[[bytes], float]:
-    """Fused form of `kernels.cells.row_look_up`."""
-    if grids.table is None or grids.table_starts is None or grids.table.dtype != np.float64:
-        return portable.row_look_up.__wrapped__(scaling, grids)  # type: ignore[attr-defined, no-any-return]
-    count = len(grids.values)
-    # Each argument costs as much as ten grids, so the fields share an array for each type.
-    width = -(-count // _MOST_LANES) * _MOST_LANES
-    axes = padded(np.stack([grids.columns[:, 0].T, grids.radices[:, 0].T]), width)
-    ends = grids.radices.astype(grids.values.dtype)
-    lines = padded(np.stack([f[:, 0].T for f in (grids.slopes, grids.intercepts, ends)]), width)
-    table = readable(grids.table, ends.dtype)
-    return partial(_row_kernel(), units_of(scaling), axes, lines, padded(grids.table_starts), table)
-
-
-@cache
-def _row_kernel() -> Any:
-    """Return the compiled function itself: choosing it by its arguments outlasts its work."""
-    shapes = ("f8", 2), ("i4", 3), ("f8", 3), ("i4", 1), ("f8", 1)
-    arrays = [readable(np.zeros((1,) * ndim), dtype) for dtype, ndim in shapes]
-    return _look_up_row.compile(tuple(map(numba.typeof, (*arrays, b""))))
 
 
 @once_per_record
@@ -146,36 +119,3 @@ def _look_up(
                 value = _search(keys, values, grid, wanted, like)
                 store(totals, row, load(totals, row, like) + value)
         copy_out(totals, scores, first, count)
-
-
-@kernel
-def _look_up_row(
-    units: HostArray,
-    axes: HostArray,
-    lines: HostArray,
-    starts: HostArray,
-    table: HostArray,
-    packed: bytes,
-) -> Any:
-    """Look one row up, with grids in the lanes. It adds them up in the order of `_look_up`."""
-    row, like = np.frombuffer(packed, np.float64), registers(units, 2)
-    if len(row) != units.shape[1]:
-        raise ValueError("The row does not have the model's number of columns.")
-    z, (_, n_axes, width) = np.empty_like(row), axes.shape
-    for column in range(len(row)):
-        z[column] = rescaled(
-            row[column], units[0, column], units[1, column], units[2, column], units[3, 0]
-        )
-    cells, field = np.empty(width, np.int32), n_axes * width
-    for grid in range(0, width, lanes(like)):
-        key = full(lane_numbers(like), 0)
-        for at in range(grid, field, width):
-            value = gather(z, 0, load(axes, at, like))
-            position = multiply_add(value, load(lines, at, like), load(lines, field + at, like))
-            digits = key * load(axes, field + at, like) + truncate(position)
-            key = where(within(position, load(lines, 2 * field + at, like)), digits, -1)
-        store(cells, grid, where(key < 0, 0, key + load(starts, grid, like)))
-    total = 0.0
-    for grid in range(len(starts)):
-        total += table[np.uint32(cells[grid])]
-    return total

@@ -18,7 +18,7 @@ def sample_ranges(X: HostArray, sampled: HostArray) -> tuple[HostArray, HostArra
     """Fused form of `kernels.counting.sample_ranges`."""
     X = readable(X, HOST.float_of(X))
     low, high = X[sampled[:, 0]], X[sampled[:, 0]]
-    _widen(X, readable(sampled, np.intp), low, high)
+    _widen(X, readable(sampled, np.int32), low, high)
     return low, high
 
 
