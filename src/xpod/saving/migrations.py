@@ -10,6 +10,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 FORMAT_VERSION = 2
 
 Fields: TypeAlias = dict[str, Any]
@@ -96,3 +98,31 @@ def _series_detector(name: str, old: Fields) -> Record:
 
 for _name in ("arima", "autoencoder", "black_forest", "consensus", "dwt_mlead", "lstm", "windowed"):
     migrates(f"series.{_name}")(partial(_series_detector, f"series.{_name}"))
+
+
+# Streams
+
+
+@migrates("stream.alarm")
+def _alarm(fields: Fields) -> Record:
+    return Record("stream.alarm", fields | {"budget": Record("stream.budget", {})})
+
+
+@migrates("stream.sliding_window")
+def _sliding_window(fields: Fields) -> Record:
+    """Release 0.1.0 had no fences. It only noticed a change in a constant feature."""
+    fields = fields | {"parameters": fields["parameters"] | {"fences": False}}
+    if "window" in fields:
+        window, constants = fields["window"], fields.pop("constants")
+        names = "center", "per_below", "per_above", "per_step", "wanders", "rarity"
+        fences = {name: np.zeros(window.shape[1]) for name in names}
+        if constants is not None:
+            columns = constants.fields["columns"]
+            fences["center"][columns] = constants.fields["values"]
+            fences["rarity"][columns] = constants.fields["least_score"]
+        fields |= {
+            "recent": np.full((2, window.shape[1]), np.nan),
+            "fitted_on": None if fields["fitted"] is None else window,
+            "fences": Record("stream.fences", fences),
+        }
+    return Record("stream.sliding_window", fields)
