@@ -2,32 +2,30 @@
 
 import argparse
 import json
-import reprlib
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
-
-import numpy as np
+from typing import Any
 
 import xpod
+from xpod.cli import json_lines
 from xpod.cli.terminal import plain
-from xpod.messages import listed
+from xpod.cli.watched_fields import FieldPicker
 from xpod.registry import DETECTORS
-from xpod.stream import Alarm, EventError, QuantileThreshold, SlidingWindow, Verdict
+from xpod.stream import Alarm, ByKey, EventError, QuantileThreshold, SlidingWindow, Verdict
+from xpod.stream.keyed import MAX_KEYS
 
-_LONGEST_LINE = 2**20
-_RECENT_UNIX_TIME = 1e9
-_ADVICE = "(see --features)"
-_MOST_NOTES = 20  # about fields that turn up late
+_MOST_NOTES = 50  # about fields, and as many about single lines
 _DEFAULTS: dict[str, Any] = {
     "detector": "rshash",
     "window": 1000,
     "quantile": 0.99,
     "seed": 0,
     "features": None,
+    "by": None,
+    "max_keys": MAX_KEYS,
 }
 
 
@@ -36,7 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     def add(name: str, summary: str, **options: Any) -> None:
         # A saved state can only be held to the options that were given, so None stands in.
-        parser.add_argument(f"--{name}", help=f"{summary} (default: {_DEFAULTS[name]})", **options)
+        parser.add_argument(
+            _option(name), help=f"{summary} (default: {_DEFAULTS[name]})", **options
+        )
 
     add("detector", "the batch detector", choices=DETECTORS)
     add("window", "how many of the latest events to learn from", type=int, metavar="N")
@@ -44,12 +44,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "quantile", "raise an alarm from this quantile of recent scores on", type=float, metavar="Q"
     )
     add("seed", "the detector's random seed", type=int, metavar="N")
+    parser.add_argument("--by", metavar="KEY", help="keep a model for each value of this field")
+    add("max_keys", "with --by, the most models to keep", type=int, metavar="N")
     fields = parser.add_mutually_exclusive_group()
     fields.add_argument(
         "--features",
         nargs="+",
         metavar="NAME",
-        help="fields to score (default: the first event's numbers, less IDs and clocks)",
+        help="fields to score (default: the first events' numbers, less IDs and clocks)",
     )
     fields.add_argument(
         "--ignore", nargs="+", default=[], metavar="NAME", help="fields to leave out"
@@ -63,190 +65,131 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Write each event with its score and alarm. Fail only if no line could be scored."""
-    alarm = _start(arguments)
-    watcher = _Watcher(alarm, arguments.ignore, arguments.prefix)
-    n_scored = n_skipped = 0
-    with _saving(alarm, arguments.state):
-        for number, line in enumerate(_lines(sys.stdin.buffer), 1):
+    state, notes = _start(arguments), set[str]()
+
+    def note(message: str) -> None:
+        if message not in notes and len(notes) < _MOST_NOTES:
+            notes.add(message)
+            _say(message)
+
+    picker, output = FieldPicker(state, arguments.ignore, note), _Output(arguments.prefix)
+    n_scored = n_unscored = 0
+    with _saving(state, arguments.state):
+        for number, line in enumerate(json_lines.read_lines(sys.stdin.buffer), 1):
+            readable, verdict = None, None
             try:
-                if not (text := _decode(line)):
+                if not (text := json_lines.decode(line)):
                     continue
-                verdict = watcher.judge(_parse(text))
+                output.refuse_clash(event := json_lines.parse(text))
+                readable = text
+                verdict = picker.judge(event)
+                n_scored += 1
             except EventError as error:
-                _say(f"line {number} skipped: {error}")
-                n_skipped += 1
-                continue
-            n_scored += 1
-            if verdict.is_alarm or not arguments.alarms_only:
-                sys.stdout.buffer.write(watcher.annotate(text, verdict).encode())
-                sys.stdout.buffer.flush()
-    if n_skipped:
-        _say(f"skipped {n_skipped:,} of {n_scored + n_skipped:,} lines")
-    if n_scored and not alarm.is_ready:
-        _say("the input ended during the warm-up, in which no alarm is raised")
-    return int(n_skipped > 0 and not n_scored)
+                if (n_unscored := n_unscored + 1) <= _MOST_NOTES:
+                    _say(f"line {number} has no score: {error}")
+            if not arguments.alarms_only or (verdict is not None and verdict.is_alarm):
+                output.write(readable or output.quoted(line), verdict)
+    if n_unscored:
+        _say(f"{n_unscored:,} of {n_scored + n_unscored:,} lines have no score")
+    if n_scored and not state.is_ready:
+        _say("the input ended during the warm-up")
+    return int(n_unscored > 0 and not n_scored)
 
 
-class _Watcher:
-    """Picks an event's features for the alarm, and adds the verdict to its line."""
+class _Output:
+    """Writes a line with its verdict, at once."""
 
-    def __init__(self, alarm: Alarm, ignored: list[str], prefix: str) -> None:
-        self._alarm, self._ignored = alarm, set(ignored)
-        self._new_fields = f"{prefix}score", f"{prefix}alarm"
-        self._keys = [json.dumps(name) for name in self._new_fields]
-        self._noted: set[str] = set()
+    def __init__(self, prefix: str) -> None:
+        self._prefix, self._names = prefix, [prefix + n for n in ("score", "alarm", "alarm_field")]
+        self._score, self._alarm, self._field = map(json.dumps, self._names)
 
-    def judge(self, event: dict[str, Any]) -> Verdict:
-        for name in self._new_fields:
+    def refuse_clash(self, event: dict[str, Any]) -> None:
+        for name in self._names:
             if name in event:
                 raise EventError(f"It has a field {name!r} already. Rename ours with --prefix.")
-        model = self._alarm.model
-        if model.features is not None:
-            return self._alarm.score_then_learn(event)
-        if model.features_ is None:
-            return self._judge_first(event)
-        features = {name: event[name] for name in model.features_ if name in event}
-        verdict = self._alarm.score_then_learn(features)
-        if model.n_learnt == min(model.warm_up, model.window_size) - 1:
-            self._drop_counters(model)
-        if len(event) > len(features) and len(self._noted) < _MOST_NOTES:
-            self._note_late(self._numbers(event).keys() - features.keys() - self._noted)
-        return verdict
 
-    def annotate(self, text: str, verdict: Verdict) -> str:
-        """Add to the text itself, so that its numbers keep every digit."""
-        if not text.isprintable():
-            text = "".join(map(_harmless, text))
-        (score, alarm), flag = self._keys, "true" if verdict.is_alarm else "false"
-        return f"{text[:-1]}, {score}: {verdict.score!r}, {alarm}: {flag}}}\n"
+    def quoted(self, line: bytes) -> str:
+        return json_lines.quoted(line, f"{self._prefix}line")
 
-    def _judge_first(self, event: dict[str, Any]) -> Verdict:
-        if not (features := self._numbers(event)):
-            raise EventError("It has no field that holds a number. One in quotes is text.")
-        verdict = self._alarm.score_then_learn(features)
-        others = [name for name in event if name not in features]
-        _say(
-            f"scoring {_listed(list(features))}" + f"; passing on {_listed(others)}" * bool(others)
-        )
-        if absent := sorted(self._ignored - event.keys()):
-            _say(f"--ignore names {_listed(absent)}, which the first event does not have")
-        return verdict
-
-    def _drop_counters(self, model: SlidingWindow) -> None:
-        """Leave IDs and timestamps out before the first fit: they make every event look new."""
-        window, names = model.window_, np.array(model.features_, object)
-        rises = (window[1:] > window[:-1]).all(axis=0)
-        counts = rises & ((window % 1 == 0) | (window > _RECENT_UNIX_TIME)).all(axis=0)
-        if model.is_ready or counts.all() or not counts.any():
-            return
-        narrower = model.clone()
-        narrower.learn_many(
-            [dict(zip(names[~counts], row, strict=True)) for row in window[:, ~counts]]
-        )
-        self._alarm.model = narrower
-        self._noted.update(names[counts])
-        _say(f"not scoring {_listed(list(names[counts]))}: rising like an ID or a clock {_ADVICE}")
-
-    def _numbers(self, event: dict[str, Any]) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in event.items()
-            if isinstance(value, int | float) and name not in self._ignored
-        }
-
-    def _note_late(self, names: set[str]) -> None:
-        if new := sorted(names)[:_MOST_NOTES]:
-            self._noted.update(new)
-            _say(f"not scoring {_listed(new)}: not among the features found at the start {_ADVICE}")
+    def write(self, text: str, verdict: Verdict | None) -> None:
+        fields = f"{self._score}: {'null' if verdict is None else verdict.score}, {self._alarm}: "
+        if verdict is not None and verdict.is_alarm:
+            fields += f"true, {self._field}: {json.dumps(verdict.field)}"
+        else:
+            fields += "false"
+        sys.stdout.buffer.write(json_lines.extended(text, fields).encode())
+        sys.stdout.buffer.flush()
 
 
-def _start(arguments: argparse.Namespace) -> Alarm:
+def _start(arguments: argparse.Namespace) -> Alarm | ByKey:
     given = {name: value for name in _DEFAULTS if (value := getattr(arguments, name)) is not None}
+    settings = _DEFAULTS | given
+    for name, lowest in (("window", 2), ("seed", 0), ("max_keys", 1)):
+        if settings[name] < lowest:
+            raise ValueError(f"{_option(name)} must be at least {lowest}, got {settings[name]}.")
     if arguments.state is not None and arguments.state.exists():
         return _resume(arguments.state, given, arguments.ignore)
-    settings = _DEFAULTS | given
-    for name, lowest in (("window", 2), ("seed", 0)):
-        if settings[name] < lowest:
-            raise ValueError(f"--{name} must be at least {lowest}, got {settings[name]}.")
+    if "max_keys" in given and "by" not in given:
+        raise ValueError("--max-keys must come with --by.")
+    if settings["by"] in (settings["features"] or ()):
+        raise ValueError(f"--features must not name the key {settings['by']!r}.")
     detector = DETECTORS[settings["detector"]]()
     if "random_state" in detector.get_params():
         detector.set_params(random_state=settings["seed"])
     model = SlidingWindow(detector, settings["window"], features=settings["features"])
-    return model | QuantileThreshold(settings["quantile"], max(100, model.window_size // 2))
+    alarm = model | QuantileThreshold(settings["quantile"], max(100, model.window_size // 2))
+    return alarm if settings["by"] is None else ByKey(alarm, settings["by"], settings["max_keys"])
 
 
-def _resume(path: Path, given: dict[str, Any], ignored: list[str]) -> Alarm:
-    alarm = xpod.load(path)
-    if not isinstance(alarm, Alarm) or not isinstance(alarm.model, SlidingWindow):
-        raise ValueError(f"{path} holds a {type(alarm).__name__}, not the state of xpod watch.")
-    model, names = alarm.model, {cls: name for name, cls in DETECTORS.items()}
+def _resume(path: Path, given: dict[str, Any], ignored: list[str]) -> Alarm | ByKey:
+    state: Alarm | ByKey = xpod.load(path)
+    alarms = [state.model, *state.models_.values()] if isinstance(state, ByKey) else [state]
+    if not all(isinstance(a, Alarm) and isinstance(a.model, SlidingWindow) for a in alarms):
+        raise ValueError(f"{path} holds a {type(state).__name__}, not the state of xpod watch.")
+    model, names = alarms[0].model, {cls: name for name, cls in DETECTORS.items()}
     saved: dict[str, Any] = {
         "detector": names.get(type(model.detector)),
         "window": model.window_size,
-        "quantile": alarm.threshold.quantile,
+        "quantile": alarms[0].threshold.quantile,
         "seed": getattr(model.detector, "random_state", given.get("seed")),
-        "features": list(model.features_ or ()),
+        "features": model.features_ and list(model.features_),
+        "by": None,
+        "max_keys": None,
     }
-    clashes = [f"--{name} {saved[name]}" for name, value in given.items() if value != saved[name]]
-    clashes += [f"the feature {name!r}" for name in ignored if name in saved["features"]]
+    if isinstance(state, ByKey):
+        state.max_keys = max(state.max_keys, given.get("max_keys", 0))  # it may be raised
+        saved |= {"by": state.key, "max_keys": state.max_keys}
+    clashes = [
+        f"no {_option(name)}" if saved[name] is None else f"{_option(name)} {saved[name]}"
+        for name, value in given.items()
+        if value != saved[name]
+    ]
+    scored = {name for alarm in alarms for name in alarm.model.features_ or ()}
+    clashes += [f"the feature {name!r}" for name in ignored if name in scored]
     if clashes:
         raise ValueError(f"{path} was made with {clashes[0]}. Keep to that, or name another file.")
-    return alarm
+    if not model.fences:
+        _say(f"{path} scores as release 0.1.0 did. Name a new file to catch jumps in one field")
+    return state
 
 
 @contextmanager
-def _saving(alarm: Alarm, path: Path | None) -> Iterator[None]:
+def _saving(state: Alarm | ByKey, path: Path | None) -> Iterator[None]:
     """Save however the block ends: also on Ctrl-C, or when a service manager stops it."""
     if path is None:
         yield
         return
-    xpod.save(alarm, path)  # find out now, not after hours, if that cannot be done
+    xpod.save(state, path)  # find out now, not after hours, if that cannot be done
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         yield
     finally:
         signal.signal(signal.SIGTERM, previous)
-        xpod.save(alarm, path)
+        xpod.save(state, path)
 
 
-def _lines(stream: IO[bytes]) -> Iterator[bytes]:
-    """Yield each line as it arrives; of one that is too long, only the start."""
-    while line := stream.readline(_LONGEST_LINE + 1):
-        yield line
-        while len(line) > _LONGEST_LINE and not line.endswith(b"\n"):
-            line = stream.readline(_LONGEST_LINE + 1)
-
-
-def _decode(line: bytes) -> str:
-    if len(line) > _LONGEST_LINE:
-        raise EventError(f"It is longer than {_LONGEST_LINE:,} bytes.")
-    try:
-        return line.decode("utf-8-sig").strip()
-    except UnicodeDecodeError:
-        raise EventError("It is not UTF-8, which JSON Lines must be.") from None
-
-
-def _parse(text: str) -> dict[str, Any]:
-    try:
-        event = json.loads(text)
-    except json.JSONDecodeError as error:
-        raise EventError(f"It is not JSON. {error.msg}: column {error.colno}.") from None
-    except (RecursionError, ValueError):
-        raise EventError("It is nested too deeply, or a number has too many digits.") from None
-    if not isinstance(event, dict):
-        raise EventError('It is not a JSON object such as {"heat": 20.5}.')
-    return event
-
-
-def _harmless(character: str) -> str:
-    """Spell a character of valid JSON so that it has no effect on a terminal."""
-    if character in "\t\r":  # these can only stand between values
-        return " "
-    return character if character.isprintable() else json.dumps(character)[1:-1]
-
-
-def _listed(names: list[str]) -> str:
-    return listed(names, _MOST_NOTES, reprlib.repr)
+def _option(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def _say(message: str) -> None:
