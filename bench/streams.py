@@ -181,20 +181,29 @@ def watched(make: Callable[[int], Any], X: np.ndarray) -> np.ndarray:
 
 
 def series(folder: Path) -> int:
-    header = ["series", "model", "alarms", "most", "spans found", "jumps found", "target"]
+    header = [
+        "series",
+        "model",
+        "alarms",
+        "most",
+        "most outside spans",
+        "spans found",
+        "jumps found",
+        "target",
+    ]
     report = Report("Alarms on series in %, set to 1%", header)
     models = {"xpod": lambda _: ours(window_size=1000), "OnlineIForest": OnlineIForest}
     for kind, (model, make) in product(("series", "univariate", "multivariate"), models.items()):
         rates, spans, jumps = [], [], []
         for _, X, y in held_out(folder / kind):
             alarms = watched(make, X[:MOST_STEPS])
-            rates.append(alarms.mean())
+            rates.append((alarms.mean(), alarms[~y[:MOST_STEPS]].mean()))
             edges = np.flatnonzero(np.diff(y[:MOST_STEPS], prepend=False, append=False))
             spans += [alarms[start:stop].any() for start, stop in edges.reshape(-1, 2)]
             planted, times = with_jumps(X[:MOST_STEPS])
             jumps += watched(make, planted)[times].tolist()
-        shares = np.mean(rates), max(rates), np.mean(spans), np.mean(jumps)
-        target = report.target(100 * shares[1], most=2 if model == "xpod" else None)
+        shares = np.mean(rates, axis=0)[0], *np.max(rates, axis=0), np.mean(spans), np.mean(jumps)
+        target = report.target(100 * shares[2], most=2 if model == "xpod" else None)
         report.row(kind, model, *(f"{100 * share:.1f}" for share in shares), target)
     return report.missed
 
