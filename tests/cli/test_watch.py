@@ -165,12 +165,15 @@ def test_a_state_of_the_first_release_goes_on(watch, tmp_path):
 
 
 def test_ids_and_clocks_are_left_out_even_across_a_restart(watch, tmp_path):
-    events = [{"id": i, "time": 1.7e9 + i / 8, "ramp": i / 8, "load": i % 5} for i in range(60)]
+    events = [
+        {"id": i, "time": 1.7e9 + i / 8, "day": 1 + i // 24, "ramp": i / 8, "load": i % 5}
+        for i in range(60)
+    ]
     lines, state = list(map(json.dumps, events)), ("--state", tmp_path / "state.xpod")
     first = watch(lines[:20], *state)[1]
     _, rest, err = watch(lines[20:], *state)
     assert first + rest == watch(lines, "--features", "load", "ramp")[1]
-    assert err.count("not scoring 'id', 'time': rising like an ID") == err.count("not scoring") == 1
+    assert err.count("not scoring 'id', 'day', 'time': like an ID") == err.count("not scoring") == 1
     assert "not scoring" not in watch([json.dumps({"only": i}) for i in range(60)])[2]
 
 

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from xpod._typing import HostArray
+from xpod.columns.field import Field
+from xpod.columns.progressions import as_calendar_part
 from xpod.messages import listed
 from xpod.stream import Alarm, ByKey, EventError, SlidingWindow, Verdict
 
@@ -87,15 +89,15 @@ class FieldPicker:
         self._absent = set()
 
     def _drop_counters(self, alarm: Alarm) -> None:
-        """Leave IDs and timestamps out before the first fit: they make every event look new."""
+        """Leave IDs, clocks and dates out before the first fit: they make every event look new."""
         model = alarm.model
         columns = dict(zip(model.features_, model.window_.T, strict=True))
-        counters = [name for name, values in columns.items() if _is_counter(values)]
+        counters = [name for name, values in columns.items() if _moves_on(name, values)]
         others = columns.keys() - counters
         if counters and not all(np.isnan(columns[name]).all() for name in others):
             alarm.model = _with_features(model, others)
             self._mentioned.update(counters)
-            self._note(f"not scoring {_listed(counters)}: rising like an ID or a clock {_ADVICE}")
+            self._note(f"not scoring {_listed(counters)}: like an ID, a clock or a date {_ADVICE}")
 
     def _note_late(self, event: dict[str, Any], unscored: set[str]) -> None:
         late = sorted(name for name in unscored if isinstance(event[name], int | float))
@@ -108,8 +110,11 @@ def _events_to_first_fit(model: SlidingWindow) -> int:
     return min(model.warm_up, model.window_size) - model.n_learnt
 
 
-def _is_counter(column: HostArray) -> bool:
+def _moves_on(name: str, column: HostArray) -> bool:
+    """Return whether a field is an ID, a clock or a part of a date."""
     values = column[~np.isnan(column)]
+    if len(values) and as_calendar_part(Field(name, "number"), values).progression:
+        return True
     rises = len(values) > max(1, len(column) / 2) and (values[1:] > values[:-1]).all()
     return bool(rises and ((values % 1 == 0) | (values > _RECENT_UNIX_TIME)).all())
 
