@@ -12,7 +12,7 @@ from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
-from pyod.models import ecod, knn, lof, pca
+from pyod.models import knn, lof
 
 import xpod
 from bench import peers
@@ -21,6 +21,7 @@ from xpod.registry import DETECTORS
 
 ENSEMBLES = ("rshash", "lesinn", "eif", "iforest")
 NEIGHBOURS = ("knn", "lof")
+PEER_VALUES = {"eif": 10**6, "ecod": 2 * 10**6, "pca": 5 * 10**6, "inne": 10**5, "mcd": 10**5}
 MOST_STORED = 10_000  # rows that the neighbour detectors are fitted on
 
 
@@ -36,16 +37,14 @@ def peer_of(name, X, sizes):
     if name in NEIGHBOURS:
         algorithm = "kd_tree" if X.shape[1] < 8 else "brute"
         return {"knn": knn.KNN, "lof": lof.LOF}[name](algorithm=algorithm, n_jobs=THREADS)
-    return {"ecod": ecod.ECOD, "pca": pca.PCA}[name]()
+    return peers.pyod(name)
 
 
 def ratios(name, X, **sizes):
     """Return the peer's time over ours: to fit with training scores, and to score."""
     width = X.shape[1]
     # Slow peers get fewer rows, and their time is scaled up, which flatters them if anything.
-    few = X[
-        : max(300, {"eif": 10**6, "ecod": 2 * 10**6, "pca": 5 * 10**6}.get(name, 10**8) // width)
-    ]
+    few = X[: max(300, PEER_VALUES.get(name, 10**8 if name in ENSEMBLES else 10**6) // width)]
     if name in NEIGHBOURS:
         X = few = X[: min(MOST_STORED, 3 * 10**6 // width)]
     train = X if len(X) > 1 else peers.gaussian(300, width)
@@ -88,7 +87,9 @@ def shapes():
         report.row(label, *cells)
 
     for label, make in cases.items():
-        row(label, make(), DETECTORS)
+        X = make()
+        # PyOD's CBLOF gives up on one cluster, and its MCD takes hours on 1,500 columns.
+        row(label, X, [n for n in DETECTORS if n != "cblof" and (n != "mcd" or X.shape[1] < 100)])
     row("1,000 members", usual[:20_000], ENSEMBLES, n_trees=1000)
     row("max_samples=10,000", usual, ["rshash", "eif", "iforest"], sample_size=10_000)
     return report.missed
