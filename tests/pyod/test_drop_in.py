@@ -98,8 +98,8 @@ def test_a_forests_outliers_score_above_0(X, rng):
 @pytest.mark.parametrize("n_rows", [600, 12_000])
 def test_a_forests_samples_and_importances(n_rows, rng):
     X = rng.normal(size=(n_rows, 3))
-    X[: n_rows // 50, 1] *= 9
-    detector = xpod.pyod.IForest(contamination=0.02).fit(X)
+    X[: n_rows // 50, 1] += rng.uniform(6, 12, n_rows // 50)
+    detector = xpod.pyod.IForest(contamination=0.02, random_state=np.random.RandomState(0)).fit(X)
     for tree, rows in zip(detector.estimators_[:9], detector.estimators_samples_, strict=False):
         assert np.sum(X[rows] @ tree.normals[0] > tree.offsets[0]) == tree.n_node_samples[2]
     assert detector.feature_importances_.sum() == pytest.approx(1)

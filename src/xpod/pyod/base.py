@@ -68,12 +68,10 @@ class Adapter(BaseDetector):  # type: ignore[misc]
         self._set_n_classes(y)
         self._describe(X)
         self.decision_scores_ = self._converted(detector.decision_scores_.astype(float))
+        self._known: KnownRows | None = None
         if self._recognises_rows:
-            keys = _keys(X)
-            order = np.unique(
-                keys[:, 0] * np.int64(2**32) + keys[:, 1].view("u4"), return_index=True
-            )[1]
-            self._known = KnownRows(keys[order].T.copy(), self.decision_scores_[order])
+            differs = self.decision_function(X) != self.decision_scores_
+            self._known = _known_rows(X[differs], self.decision_scores_[differs])
         self._process_decision_scores()
         return self
 
@@ -82,7 +80,7 @@ class Adapter(BaseDetector):  # type: ignore[misc]
         check_is_fitted(self, "detector_")
         X = self._checked(X)
         scores = self._converted(self.detector_.decision_function(X).astype(float))
-        return substitute(scores, _keys(X), self._known) if self._recognises_rows else scores
+        return scores if self._known is None else substitute(scores, _keys(X), self._known)
 
     def _checked(self, X: Any) -> Any:
         # The detector names a cell that is not finite.
@@ -116,6 +114,14 @@ def _seed(random_state: Any) -> Any:
     if isinstance(random_state, Integral):
         return random_state
     return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def _known_rows(X: HostArray, scores: HostArray) -> KnownRows | None:
+    if len(X) == 0:
+        return None
+    keys = _keys(X)
+    _, order = np.unique(keys[:, 0] * np.int64(2**32) + keys[:, 1].view("u4"), return_index=True)
+    return KnownRows(keys[order].T.copy(), scores[order])
 
 
 def _keys(X: HostArray) -> HostArray:
