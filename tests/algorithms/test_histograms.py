@@ -59,6 +59,11 @@ def test_a_wild_value_lies_in_an_empty_bin(rng):
     assert_allclose(scores[1:], HBOS().fit(X[1:]).decision_scores_)
 
 
+def test_bins_narrower_than_a_floats_last_digit():
+    X = 1e15 + np.arange(30)[:, None] % 3 / 8
+    assert np.isfinite(xpod.HBOSDetector().fit(X).model_.trees.leaves).all()
+
+
 def test_copod_equals_pyod(X):
     ours, theirs = xpod.COPODDetector().fit(X), COPOD().fit(X)
     assert_allclose(ours.decision_scores_, theirs.decision_scores_)

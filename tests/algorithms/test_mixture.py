@@ -71,6 +71,20 @@ def test_a_row_is_left_out_as_by_a_refit(blobs, covariance_type):
     assert_allclose(detector.fit(X).decision_scores_[:99:9], refits, rtol=1e-4)
 
 
+@every_covariance
+def test_overlapping_components_keep_the_false_alarm_rate(covariance_type, rng):
+    X, new = rng.normal(size=(2, 600, 150))
+    detector = xpod.GMMDetector(3, covariance_type, random_state=0).fit(X)
+    assert 0.05 < np.mean(detector.p_values(new) <= 0.1) < 0.15
+
+
+@pytest.mark.parametrize("detector", [xpod.GMMDetector(2, "spherical"), xpod.CBLOFDetector()])
+def test_huge_values_in_too_few_rows_to_tell_them_wild(detector, rng):
+    X = rng.normal(size=(5, 40))
+    X[[0, 1, 3], [2, 5, 7]] = 1e300
+    assert np.isfinite(detector.set_params(random_state=0).fit(X).decision_scores_).all()
+
+
 def test_students_t_is_recovered(rng):
     shape = np.array([[2, 1], [1, 1.0]])
     z = stats.multivariate_t([3, 0], shape, 3, seed=rng).rvs(20_000)

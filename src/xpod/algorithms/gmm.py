@@ -136,6 +136,5 @@ def _is_cluster(z: HostArray, is_wild: HostArray, n_components: int) -> HostArra
     is_cluster = np.zeros(z.shape[1], bool)
     for column in np.flatnonzero(is_wild.any(axis=0) & (n_components > 1)):
         far = np.unique(z[is_wild[:, column], column])
-        is_many = len(far) > max(_SMALLEST_CLUSTER * len(z), 4)
-        is_cluster[column] = is_many and np.abs(far).max() < 1e30  # so that squares stay finite
+        is_cluster[column] = len(far) > max(_SMALLEST_CLUSTER * len(z), 4)
     return is_cluster

@@ -143,4 +143,4 @@ def _joining(bins: Bins, below: HostArray, up_to: HostArray) -> HostArray:
     steps = np.arange(below.shape[1])
     up_to = np.where(steps == 0, below, up_to)
     counted = np.where(steps < bins.numbers, below, up_to)[:, 1:] - up_to[:, :-1]
-    return bins.filled(counted / np.maximum(np.diff(up_to), 1))
+    return bins.filled(np.maximum(counted, 0) / np.maximum(np.diff(up_to), 1))

@@ -36,31 +36,44 @@ class FittedMixture(NamedTuple):
         mixture, (n_rows, width) = self.mixture, self.z.shape
         squares = squared_lengths(self.z, no_scaling(width), mixture.ellipsoids)
         counts = self.shares.sum(axis=1, keepdims=True)
-        if self.covariance_type == "diag":  # each column is a problem of its own
-            centres, factors = mixture.ellipsoids
-            parts = (
-                ((self.z[:, j] - centres[:, j, None]) * factors[:, j, j, None]) ** 2
-                for j in range(width)
-            )
-        else:
-            parts = (each for each in [squares])
-        is_tied = self.covariance_type == "tied"
-        pooled = np.full_like(counts, n_rows) if is_tied else counts
-        repeats = width if self.covariance_type == "spherical" else 1
         # The centre moves away from the row, and the covariance loses the row's direction.
         stretch = 1 / _rest(self.pulls / self.pulls.sum(axis=1, keepdims=True))
-        growth = 1 / _rest((1.0 if is_tied else self.shares) / pooled)
-        farther, log_volume = np.zeros_like(squares), width * np.log(growth)
-        for part in parts:
-            kept = _rest(self.pulls * stretch * part / (pooled * repeats))
-            farther += part * stretch**2 / (growth * kept)
-            log_volume = log_volume + repeats * np.log(kept)
+        if self.covariance_type == "tied":
+            growth = 1 / _rest(np.array(1 / n_rows))
+            farther, log_kept = self._shared_without_rows(squares, self.pulls * stretch / n_rows)
+        else:
+            growth = 1 / _rest(self.shares / counts)
+            farther, log_kept = self._own_without_rows(squares, self.pulls * stretch / counts)
+        farther, log_volume = farther * stretch**2 / growth, log_kept + width * np.log(growth)
         weight = _rest(self.shares / counts) / _rest(np.array(1 / n_rows))
         terms = mixture.peaks[:, None] + np.log(weight) - log_volume / 2 - mixture.falloff(farther)
         if len(counts) > 1:  # a component of one row is gone without it
             terms[counts - self.shares < 0.5 * self.shares] = -np.inf
         before = log_sum_exp(mixture.peaks[:, None] - mixture.falloff(squares))
         return before - log_sum_exp(terms) if n_rows > len(counts) else np.zeros(n_rows)
+
+    # These two follow Sherman and Morrison. A row's outer product is in a covariance with some
+    # weight. They return the squared distances without it, and the log of the determinant's rest.
+
+    def _own_without_rows(self, squares: HostArray, weights: HostArray) -> tuple[HostArray, ...]:
+        (centres, factors), width = self.mixture.ellipsoids, self.z.shape[1]
+        if self.covariance_type != "diag":
+            repeats = width if self.covariance_type == "spherical" else 1
+            kept = _rest(weights * squares / repeats)
+            return squares / kept, repeats * np.log(kept)
+        farther, log_kept = np.zeros((2, *squares.shape))
+        for j in range(width):  # each column is a problem of its own
+            part = ((self.z[:, j] - centres[:, j, None]) * factors[:, j, j, None]) ** 2
+            kept = _rest(weights * part)
+            farther, log_kept = farther + part / kept, log_kept + np.log(kept)
+        return farther, log_kept
+
+    def _shared_without_rows(self, squares: HostArray, weights: HostArray) -> tuple[HostArray, ...]:
+        ellipsoids, own = self.mixture.ellipsoids, self.shares.argmax(axis=0)
+        from_own, weight = squares[own, np.arange(len(own))], weights.sum(axis=0)
+        apart = squared_lengths(ellipsoids.centres, no_scaling(self.z.shape[1]), ellipsoids)
+        along, kept = (squares + from_own - apart[:, own]) / 2, _rest(weight * from_own)
+        return squares + along**2 * weight / kept, np.log(kept)
 
 
 def _rest(share: HostArray) -> HostArray:

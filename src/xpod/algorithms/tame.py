@@ -13,6 +13,7 @@ from xpod.engine.checks import check_flag, check_model_size
 from xpod.kernels.scaling import Scaling, rescale
 
 _MEDIAN_ROWS = 1024
+_LARGEST = 1e60  # so that products stay finite, even where huge values are too many to be wild
 
 
 class Sample(NamedTuple):
@@ -45,7 +46,8 @@ def draw_sample(
     check_model_size(4 * size * rows.shape[1], "max_samples")
     positions = sampled_positions(rows, rng, size)
     scaling = fit_scaling(rows, generator(0), standardize=check_flag("standardize", standardize))
-    return Sample(scaling, positions, np.ascontiguousarray(rescale(rows.take(positions), scaling)))
+    z = np.clip(rescale(rows.take(positions), scaling), -_LARGEST, _LARGEST, order="C")
+    return Sample(scaling, positions, z)
 
 
 def tame_range(values: HostArray) -> tuple[HostArray, HostArray]:

@@ -63,11 +63,11 @@ class HBOS(Adapter):
 
     def _describe(self, X: HostArray) -> None:
         model = self.detector_.model_
-        # A column with fewer bins repeats its last edge.
-        edges = [each[: np.argmax(each) + 1] for each in model.edges]
+        is_auto = isinstance(self.n_bins, str)  # then a column may repeat its last edge
+        edges = [each[: np.argmax(each) + 1] if is_auto else each for each in model.edges]
         counts = [held[: len(each) - 1] for held, each in zip(model.counts, edges, strict=True)]
-        densities = [held / held.sum() / np.diff(e) for held, e in zip(counts, edges, strict=True)]
-        arranged: Any = list if isinstance(self.n_bins, str) else np.column_stack
+        densities = [held / held.mean() / np.ptp(e) for held, e in zip(counts, edges, strict=True)]
+        arranged: Any = list if is_auto else np.column_stack
         self.bin_edges_, self.hist_ = arranged(edges), arranged(densities)
 
 
