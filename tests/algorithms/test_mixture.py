@@ -78,6 +78,11 @@ def test_overlapping_components_keep_the_false_alarm_rate(covariance_type, rng):
     assert 0.05 < np.mean(detector.p_values(new) <= 0.1) < 0.15
 
 
+def test_too_many_components_keep_the_false_alarm_rate(rng):
+    X, new = rng.normal(size=(2, 3000, 16))
+    assert 0.05 < np.mean(xpod.GMMDetector(20, random_state=0).fit(X).p_values(new) <= 0.1) < 0.15
+
+
 @pytest.mark.parametrize("detector", [xpod.GMMDetector(2, "spherical"), xpod.CBLOFDetector()])
 def test_huge_values_in_too_few_rows_to_tell_them_wild(detector, rng):
     X = rng.normal(size=(5, 40))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from xpod._typing import HostArray
 from xpod.algorithms.clustering import k_means
 from xpod.config import get_config
-from xpod.kernels.mixtures import Ellipsoids, Mixture, log_sum_exp, squared_lengths
+from xpod.kernels.mixtures import Ellipsoids, Mixture, log_sum_exp, squared_lengths, surprise
 from xpod.kernels.scaling import no_scaling
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
@@ -17,6 +18,15 @@ _SEED_ROUNDS = 10  # of k-means; the mixture's own rounds do the rest
 _ROUNDING = 1e-11  # of a second moment: a smaller ridge would leave a covariance singular
 _VANISHED = 1e-6  # rows in a component
 _LOWEST_TERM = -100.0  # below its row's highest; lower ones would bring slow, subnormal floats
+_FOLDS, _SETTLING_ROUNDS = 8, 20
+_MOST_CHANGE, _MOST_AMPLIFIED = 10.0, 3.0  # so that a few rows, or chance, decide little
+
+
+class _Settings(NamedTuple):
+    ridge: float | HostArray
+    degrees: float | None
+    covariance_type: str
+    tol: float
 
 
 class FittedMixture(NamedTuple):
@@ -26,19 +36,42 @@ class FittedMixture(NamedTuple):
     iterations: int
     likelihood: float  # the mean log density of the rows
     gain: float  # in that, in the last iteration
-    covariance_type: str
+    settings: _Settings
     z: HostArray
     shares: HostArray  # (components, rows) each row's part in each component
     pulls: HostArray  # the same, less for a row in the tails of Student's t
 
     def left_out_changes(self) -> HostArray:
+        """Return how much each row's surprise would grow in a fit without it."""
+        return self._direct_changes() * self._amplification()
+
+    def _amplification(self) -> float:
+        """Return how far a direct change grows as the other rows move between the components.
+
+        It is measured on some rows that are taken out together.
+        """
+        is_out = np.arange(len(self.z)) % _FOLDS == 0
+        if len(self.z) < 2 * _FOLDS or len(self.shares) == 1:
+            return 1.0
+        is_alive = self.shares[:, ~is_out].sum(axis=1) > _VANISHED
+        shares, pulls = (each[is_alive][:, ~is_out] for each in (self.shares, self.pulls))
+        refit = partial(_iterate, self.z[~is_out], shares, pulls, self.settings)
+        fits = self, refit(0), refit(_SETTLING_ROUNDS)
+        out, units = self.z[is_out], no_scaling(self.z.shape[1])
+        before, *after = (surprise(out, units, each.mixture) for each in fits)
+        direct, settled = np.clip(np.array(after) - before, -_MOST_CHANGE, _MOST_CHANGE).mean(
+            axis=1
+        )
+        return float(np.clip(settled / direct, 1, _MOST_AMPLIFIED)) if direct > 0 else 1.0
+
+    def _direct_changes(self) -> HostArray:
         """Return how much each row's surprise grows when it leaves the last maximisation."""
         mixture, (n_rows, width) = self.mixture, self.z.shape
         squares = squared_lengths(self.z, no_scaling(width), mixture.ellipsoids)
         counts = self.shares.sum(axis=1, keepdims=True)
         # The centre moves away from the row, and the covariance loses the row's direction.
         stretch = 1 / _rest(self.pulls / self.pulls.sum(axis=1, keepdims=True))
-        if self.covariance_type == "tied":
+        if self.settings.covariance_type == "tied":
             growth = 1 / _rest(np.array(1 / n_rows))
             farther, log_kept = self._shared_without_rows(squares, self.pulls * stretch / n_rows)
         else:
@@ -57,8 +90,8 @@ class FittedMixture(NamedTuple):
 
     def _own_without_rows(self, squares: HostArray, weights: HostArray) -> tuple[HostArray, ...]:
         (centres, factors), width = self.mixture.ellipsoids, self.z.shape[1]
-        if self.covariance_type != "diag":
-            repeats = width if self.covariance_type == "spherical" else 1
+        if self.settings.covariance_type != "diag":
+            repeats = width if self.settings.covariance_type == "spherical" else 1
             kept = _rest(weights * squares / repeats)
             return squares / kept, repeats * np.log(kept)
         farther, log_kept = np.zeros((2, *squares.shape))
@@ -96,16 +129,23 @@ def fit_mixture(
     `ridge` is added to each column's variance. The iteration starts from k-means, and ends
     when the mean log density gains less than `tol`.
     """
-    width, moments_under = z.shape[1], moments_of(z, n_components)
-    units, labels = no_scaling(width), k_means(z, rng, n_components, _SEED_ROUNDS)[1]
-    shares = pulls = (labels == np.arange(labels.max() + 1)[:, None]).astype(float)
+    labels = k_means(z, rng, n_components, _SEED_ROUNDS)[1]
+    shares = (labels == np.arange(labels.max() + 1)[:, None]).astype(float)
+    return _iterate(z, shares, shares, _Settings(ridge, degrees, covariance_type, tol), max_iter)
+
+
+def _iterate(
+    z: HostArray, shares: HostArray, pulls: HostArray, settings: _Settings, max_iter: int
+) -> FittedMixture:
+    (ridge, degrees, covariance_type, tol), width = settings, z.shape[1]
+    units, moments_under = no_scaling(width), moments_of(z, len(shares))
     likelihood, gain, iterations = -math.inf, math.inf, 0
     while True:
         counts, moments = shares.sum(axis=1), moments_under(pulls)
         mixture = _maximise(counts, moments, ridge, degrees, covariance_type)
         if abs(gain) < tol or iterations == max_iter:
             progress = iterations, likelihood, gain
-            return FittedMixture(mixture, *progress, covariance_type, z, shares, pulls)
+            return FittedMixture(mixture, *progress, settings, z, shares, pulls)
         squares = squared_lengths(z, units, mixture.ellipsoids)
         shares, mean = _expect(mixture.peaks[:, None] - mixture.falloff(squares))
         likelihood, gain, iterations = mean, mean - likelihood, iterations + 1
