@@ -9,11 +9,16 @@ from xpod._typing import Array, HostArray, Seed
 from xpod.algorithms.covariance import fit_covariance
 from xpod.algorithms.mixture import COVARIANCE_TYPES, fit_mixture, mixture_of, with_ridge
 from xpod.algorithms.overfit import overfits_covariance
-from xpod.algorithms.parameters import check_number
 from xpod.algorithms.sampling import generator
 from xpod.algorithms.tame import draw_sample, wild_values
 from xpod.data.rows import Rows
-from xpod.engine.checks import check_choice, check_count, check_fittable, check_model_size
+from xpod.engine.checks import (
+    check_choice,
+    check_count,
+    check_fittable,
+    check_model_size,
+    check_number,
+)
 from xpod.engine.executor import Executor
 from xpod.engine.left_out import with_member_changes
 from xpod.engine.model import Fit

@@ -8,13 +8,12 @@ import numpy as np
 from xpod._typing import Array, HostArray
 from xpod.algorithms.histograms import Bins, best_bins, most_bins, step_trees
 from xpod.algorithms.overfit import overfits_histograms
-from xpod.algorithms.parameters import check_number
 from xpod.algorithms.sampling import generator, sampled_positions
 from xpod.algorithms.scaling import scaling_of, statistics_sample
 from xpod.algorithms.tame import tame_range
 from xpod.backends import backend_for
 from xpod.data.rows import Rows
-from xpod.engine.checks import check_fittable, check_flag, check_model_size
+from xpod.engine.checks import check_fittable, check_flag, check_model_size, check_number
 from xpod.engine.executor import Executor
 from xpod.engine.model import Fit, map_arrays
 from xpod.engine.scorer import Scorer

@@ -8,12 +8,11 @@ import numpy as np
 
 from xpod._typing import Array, HostArray, Seed
 from xpod.algorithms.mixture import ellipsoids_of, moments_of, with_ridge
-from xpod.algorithms.parameters import check_number
 from xpod.algorithms.sampling import generator, sample_size
 from xpod.algorithms.tame import draw_sample
 from xpod.backends import backend_for
 from xpod.data.rows import Rows
-from xpod.engine.checks import check_model_size
+from xpod.engine.checks import check_model_size, check_number
 from xpod.engine.executor import Executor
 from xpod.engine.left_out import with_member_changes
 from xpod.engine.model import Fit

@@ -8,7 +8,6 @@ import numpy as np
 from xpod._typing import Array, HostArray
 from xpod.algorithms import mahalanobis
 from xpod.algorithms.covariance import Covariance, fit_covariance
-from xpod.algorithms.parameters import check_number
 from xpod.data.rows import Rows
 from xpod.engine.checks import (
     check_choice,
@@ -16,6 +15,7 @@ from xpod.engine.checks import (
     check_fittable,
     check_flag,
     check_model_size,
+    check_number,
 )
 from xpod.engine.executor import Executor
 from xpod.engine.model import Fit

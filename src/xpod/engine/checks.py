@@ -1,6 +1,7 @@
 """Refuse parameters and tables that a fit cannot use, with an error that names the cause."""
 
-from numbers import Integral
+import math
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,20 @@ def check_count(name: str, value: Any, lowest: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < lowest:
         raise ValueError(f"{name} must be an integer of at least {lowest}, got {value!r}.")
     return int(value)
+
+
+def check_number(
+    name: str, value: Any, low: float, high: float = math.inf, ends: str = "[)"
+) -> float:
+    """Return a number from `low` to `high`. A square bracket in `ends` includes that end."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        is_end = (number == low and ends[0] == "[") or (number == high and ends[1] == "]")
+        if is_end or low < number < high:
+            return number
+    raise ValueError(
+        f"{name} must be a number in {ends[0]}{low:g}, {high:g}{ends[1]}, got {value!r}."
+    )
 
 
 def check_flag(name: str, value: Any) -> bool:

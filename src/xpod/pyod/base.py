@@ -10,8 +10,8 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from xpod._typing import HostArray
-from xpod.algorithms.parameters import check_number
 from xpod.detectors.base import TableDetector
+from xpod.engine.checks import check_number
 from xpod.engine.thresholds import scores_only
 from xpod.kernels.fingerprints import KnownRows, fingerprints, substitute
 from xpod.kernels.scaling import Scaling, no_scaling
