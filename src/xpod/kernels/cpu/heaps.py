@@ -1,34 +1,16 @@
-"""Steps that the tree kernels share. `at` holds the heap number of each row's node."""
+"""Find the cuts of a forest that matter. Most nodes of a complete tree only pad it."""
 
-from typing import Any
+import numpy as np
 
 from xpod._typing import HostArray
-from xpod.kernels.cpu.compiling import inlined
-from xpod.kernels.cpu.shuffles import pick
-from xpod.kernels.cpu.vectors import full, lane_numbers, lanes, load, registers, store, where
-
-BATCH = 256  # rows that go down a tree together, hiding each other's latency
 
 
-@inlined
-def start_at_root(at: HostArray, rows: int, like: Any) -> None:
-    """Put the first `rows` at the root."""
-    for row in range(0, rows, lanes(like)):
-        store(at, row, full(lane_numbers(like), 1))
-
-
-@inlined
-def child(node: Any, projection: Any, offset: Any) -> Any:
-    """Return the nodes that rows go to next."""
-    return where(projection > offset, node + node + 1, node + node)
-
-
-@inlined
-def add_leaves(
-    heap: HostArray, tree: int, at: HostArray, rows: int, totals: HostArray, first: int
-) -> None:
-    """Add the value of each row's leaf to its total, from position `first` on."""
-    like, size = registers(heap, 1), heap.shape[1]
-    for row in range(0, rows, lanes(like)):
-        value = pick(heap, tree * size, size // 2, load(at, row, like))
-        store(totals, first + row, load(totals, first + row, like) + value)
+def live_nodes(leaves: HostArray) -> HostArray:
+    """Return, as (trees, nodes) in heap order, whether the leaves below a node differ."""
+    nodes = leaves.shape[1]
+    is_live = np.zeros((len(leaves), 2 * nodes), bool)
+    for level in reversed(range(nodes.bit_length() - 1)):
+        below, half = is_live[:, 2 << level : 4 << level], nodes >> level + 1
+        differ = leaves[:, :: 2 * half] != leaves[:, half :: 2 * half]
+        is_live[:, 1 << level : 2 << level] = differ | below[:, ::2] | below[:, 1::2]
+    return is_live[:, :nodes]

@@ -1,71 +1,71 @@
-"""Vector operations in which each lane reads from its own place."""
+"""Vector operations that move values between lanes."""
 
+from functools import reduce
 from typing import Any
 
 from numba import types
 from numba.core import cgutils
 
-from xpod.kernels.cpu.compiling import inlined
-from xpod.kernels.cpu.vectors import (
-    INT32,
-    REGISTER_BYTES,
-    Code,
-    Vector,
-    emits,
-    gather,
-    lanes,
-    operation,
-    where,
-)
+from xpod.kernels.cpu.vectors import INT32, REGISTER_BYTES, Code, Vector, emits, operation
 
+# Named instructions, because LLVM takes the generic form apart inside a loop.
+_PERMUTE = {64: "x86.avx512.permvar.si.512", 32: "x86.avx2.permd"}.get(REGISTER_BYTES, "")
+CAN_PERMUTE = bool(_PERMUTE)
 _WORDS = REGISTER_BYTES // 4
-# Tables up to this size are shuffled in registers, which takes AVX2 or AVX-512.
-PERMUTED_BYTES = {64: 1024, 32: 256, 16: 0}[REGISTER_BYTES]
 
 
 @operation
-def _permute(_: Any, table: Any, start: Any, indices: Any) -> Any:
-    """Return ``table[start + i % (2 * lanes)]`` for each lane of one register of `indices`."""
-    vector = Vector(table.dtype, indices.count)
+def permute(_: Any, table: Any, start: Any, indices: Any) -> Any:
+    """Return ``table[start + i % n]`` for each lane ``i``, where `n` values fill a register.
+
+    It needs `CAN_PERMUTE`.
+    """
+    vector, words = Vector(table.dtype, indices.count), table.dtype.bitwidth // 32
 
     def emit(code: Code) -> Any:
-        builder, index, words = code.builder, code.values[2], Vector(types.int32, _WORDS)
-        if not PERMUTED_BYTES:
-            return code.context.get_constant_null(vector)  # never reached
-        # Named instructions, because LLVM takes the generic form apart inside a loop.
-        if table.dtype.bitwidth == 64:
+        builder, index, count = code.builder, code.values[2], indices.count
+        if words == 2:
             twice = builder.add(index, index)
-            odd = builder.or_(twice, code.repeat(INT32(1), vector.count))
-            index = code.shuffle(twice, odd, [i // 2 + i % 2 * vector.count for i in range(_WORDS)])
-        address = code.address(0)
-        low, high = (
-            code.load(builder.gep(address, [cgutils.intp_t(at)]), words) for at in (0, vector.count)
-        )
-        if REGISTER_BYTES == 64:
-            picked = code.call("x86.avx512.vpermi2var.d.512", low, index, high)
-        else:
-            is_high = builder.icmp_signed(
-                "<", builder.shl(index, code.repeat(INT32(28), 8)), index.type(None)
-            )
-            picked = builder.select(
-                is_high, *(code.call("x86.avx2.permd", half, index) for half in (high, low))
-            )
-        return builder.bitcast(picked, code.context.get_value_type(vector))
+            odd = builder.or_(twice, code.repeat(INT32(1), count))
+            index = code.shuffle(twice, odd, [i // 2 + i % 2 * count for i in range(2 * count)])
+        held = code.load(code.address(0), Vector(types.int32, _WORDS))
+        parts = [code.call(_PERMUTE, held, part) for part in code.split(index, _WORDS)]
+        return builder.bitcast(code.join(parts), code.context.get_value_type(vector))
 
     return emits(vector(table, start, indices), emit)
 
 
-@inlined
-def pick(table: Any, start: int, span: int, node: Any) -> Any:
-    """Return ``table[start + node]`` for nodes from `span`, a power of two, to ``2 * span - 1``."""
-    pair = 2 * lanes(node)
-    if span * table.itemsize > PERMUTED_BYTES:
-        return gather(table, start, node)
-    picked, part = _permute(table, start + (span & -pair), node), pair
-    while part < span:
-        picked = where(node >= span + part, _permute(table, start + span + part, node), picked)
-        part += pair
-    return picked
+def _transpose(code: Code, square: list[Any]) -> list[Any]:
+    """Return the columns of as many registers as each has lanes."""
+    count = len(square)
+    in_part = count // (REGISTER_BYTES // 16)
+    # Interleave the lanes within each 128 bits, and then those parts: each is one instruction.
+    for unit, span in (1, in_part), (in_part, count):
+        half = span // 2
+        sources = [
+            (i // unit % 2, i // span * span + i % span // (2 * unit) * unit + i % unit)
+            for i in range(count)
+        ]
+        for _ in range((span // unit).bit_length() - 1):
+            halves = [[at + side * count + up * half for side, at in sources] for up in (0, 1)]
+            square = [code.shuffle(square[at], square[at + half], halves[up]) for up, at in sources]
+    return square
+
+
+@operation
+def transposed(_: Any, array: Any, start: Any, rows: Any, width: Any) -> Any:
+    """Read a register at ``start + row * width`` for each lane of `rows`. Return the columns."""
+    vector = Vector(array.dtype, rows.count)
+
+    def emit(code: Code) -> Any:
+        builder, base, step = code.builder, code.address(0), code.scalar(3)
+        square = []
+        for lane in map(INT32, range(rows.count)):
+            row = builder.zext(builder.extract_element(code.values[2], lane), cgutils.intp_t)
+            square.append(code.load(builder.gep(base, [builder.mul(row, step)]), vector))
+        return code.context.make_tuple(builder, code.result, _transpose(code, square))
+
+    return emits(types.UniTuple(vector, rows.count)(array, start, rows, width), emit)
 
 
 @operation
@@ -83,6 +83,7 @@ def row_dots(
     """Return in lane ``i`` the dot product of left row ``i`` and right row ``picks[at + i]``.
 
     Rows are `width` long, a whole number of registers. Left rows are `left_step` apart.
+    Each lane of a register sums its own terms, and these sums are added in order.
     """
     vector = Vector(left.dtype, REGISTER_BYTES * 8 // left.dtype.bitwidth)
     count = vector.count
@@ -122,16 +123,6 @@ def row_dots(
                     builder.store(total, slot)
             sums += [builder.load(slot) for slot in slots]
 
-        # Add pairs of lanes while interleaving pairs of rows, until each row has one lane.
-        stride = 1
-        while len(sums) > 1:
-            straight = [i + count * bool(i & stride) for i in range(count)]
-            crossed = [(i ^ stride) + count * bool(i & stride) for i in range(count)]
-            sums = [
-                builder.fadd(code.shuffle(a, b, straight), code.shuffle(a, b, crossed))
-                for a, b in zip(sums[::2], sums[1::2], strict=True)
-            ]
-            stride *= 2
-        return sums[0]
+        return reduce(builder.fadd, _transpose(code, sums))
 
     return emits(vector(left, left_start, left_step, right, right_start, picks, at, width), emit)

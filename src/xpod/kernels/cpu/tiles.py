@@ -7,7 +7,8 @@ import numpy as np
 from xpod._typing import HostArray
 from xpod.kernels import steps
 from xpod.kernels.cpu.compiling import inlined, padded, readable
-from xpod.kernels.cpu.vectors import gather, lane_numbers, lanes, registers, store
+from xpod.kernels.cpu.shuffles import transposed
+from xpod.kernels.cpu.vectors import gather, lane_numbers, lanes, load, prefetch, registers, store
 from xpod.kernels.fusion import once_per_record
 from xpod.kernels.scaling import Scaling, value_limit
 
@@ -39,12 +40,21 @@ def load_columns(
     A total starts at 0, or at NaN for a row that is not finite.
     """
     like, width = registers(X, 1), X.shape[1]
+    whole = width - width % lanes(like)
     for row in range(0, size, lanes(like)):
         start = min(row, count - 1)
-        offsets = min(lane_numbers(like), count - 1 - start) * width
+        rows, corner = min(lane_numbers(like), count - 1 - start), (first + start) * width
         total = like
         for column in range(width):
-            x = gather(X, (first + start) * width + column, offsets)
+            prefetch(X, corner + (width + column) * lanes(like))  # the rows that come next
+            if column >= whole:
+                x = gather(X, corner + column, rows * width)
+            else:
+                if column % lanes(like) == 0:
+                    square = transposed(X, corner + column, rows, width)
+                    for at in range(lanes(like)):
+                        store(tile, (column + at) * size + row, square[at])
+                x = load(tile, column * size + row, like)
             total = total + (x - x)
             z = rescaled(x, units[0, column], units[1, column], units[2, column], units[3, 0])
             store(tile, column * size + row, z)

@@ -1,66 +1,59 @@
-"""Choose a tree kernel by the shape of the cuts, and lay the trees out for it.
+"""Choose a tree kernel by the shape of the cuts and the number of rows.
 
-The choice never depends on the rows, except that a few rows go to a kernel that spreads
-over trees instead. It rounds exactly as the one it stands in for.
+Each shape of cut has a general kernel, and a faster one for many rows in small trees. The two
+round alike, so a score does not depend on its batch.
 """
 
 from typing import Any
 
 import numpy as np
 
-from xpod._typing import Array, HostArray
-from xpod.kernels.cpu import trees_by_columns as by_columns
-from xpod.kernels.cpu import trees_by_rows as by_rows
-from xpod.kernels.cpu.compiling import padded
-from xpod.kernels.cpu.shuffles import PERMUTED_BYTES
+from xpod._typing import HostArray
+from xpod.kernels.cpu import trees_by_bits, trees_by_permutes, trees_by_rows, trees_by_steps
 from xpod.kernels.cpu.tiles import run
-from xpod.kernels.cpu.vectors import REGISTER_BYTES
 from xpod.kernels.fusion import once_per_record
 from xpod.kernels.scaling import Scaling
 from xpod.kernels.trees import Trees
 
-_FEW_ROWS = 6
+_MANY_ROWS = 16  # in one call
+_ROWS_WORTH_A_LAYOUT = 1024  # in all calls together
+_DENSE_SHARE = 1 / 3  # of the columns: with more in a cut, it is sooner to multiply by zeros
 _EXPANDED_BYTES = 2**26
-
-_Call = tuple[Any, ...]  # a kernel and its model arguments
 
 
 def descend(X: HostArray, scaling: Scaling, trees: Trees) -> HostArray:
     """Fused form of `kernels.trees.descend`."""
-    return run(X, scaling, *_arrange(trees, X.shape[1])[X.shape[0] < _FEW_ROWS])
+    return run(X, scaling, *_choice_for(trees, X.shape[1]).call(trees, len(X)))
 
 
-@once_per_record
-def _arrange(trees: Trees, width: int) -> tuple[_Call, _Call]:
-    """Return the calls for many rows and for few."""
-    normals: Array = trees.normals
-    columns, dtype = trees.columns, trees.leaves.dtype
-    heap = np.concat([np.zeros_like(trees.leaves), trees.leaves], axis=1)
-    ends = padded(trees.offsets), padded(heap), trees.depth
-    per_register, nothing = REGISTER_BYTES // dtype.itemsize, padded(np.empty((0, 0, 0), dtype))
+class _Choice:
+    """What is remembered of one forest."""
 
-    if columns is not None and normals is not None:
-        is_small = trees.leaves.nbytes * width <= _EXPANDED_BYTES
-        # Multiplying by a register of zeros costs less than gathering a term.
-        if is_small and width <= per_register * (columns.shape[2] - 1):
-            terms, normals = normals, np.zeros((*trees.leaves.shape, width), dtype)
-            np.put_along_axis(normals, columns, terms, axis=2)
-            columns = None
+    def __init__(self, trees: Trees, width: int) -> None:
+        self._dense, self._rows_seen = _expanded(trees, width), 0
 
-    if columns is not None:
-        # Column numbers are kept as floats, so that they fill a register as the rest does.
-        tables = (
-            padded(columns.mT.astype(dtype)),
-            nothing if normals is None else padded(normals.mT),
-        )
-        return (by_columns.descend_sparse, *tables, *ends), (by_columns.descend_few, *tables, *ends)
-    if width <= per_register - 4 and trees.leaves[0].nbytes <= 2 * PERMUTED_BYTES:
-        table = padded(normals.mT)
-        return (by_columns.descend_narrow, table, *ends), (
-            by_columns.descend_few,
-            nothing,
-            table,
-            *ends,
-        )
-    dense = by_rows.descend, padded(normals, -(-width // per_register) * per_register), *ends
-    return dense, dense
+    def call(self, trees: Trees, n_rows: int) -> tuple[Any, ...]:
+        """Return the kernel for so many rows, and its arguments."""
+        trees = self._dense or trees
+        is_dense = trees.columns is None
+        self._rows_seen += n_rows
+        if n_rows >= _MANY_ROWS and self._rows_seen >= _ROWS_WORTH_A_LAYOUT:
+            faster = (trees_by_permutes.arrange if is_dense else trees_by_bits.arrange)(trees)
+            if faster:
+                return faster
+        return (trees_by_rows.arrange if is_dense else trees_by_steps.arrange)(trees)
+
+
+_choice_for = once_per_record(_Choice)
+
+
+def _expanded(trees: Trees, width: int) -> Trees | None:
+    """Return the trees with every column in every cut, if they are sooner descended so."""
+    columns, normals, offsets, leaves = trees
+    if columns is None or normals is None or columns.shape[2] <= _DENSE_SHARE * width:
+        return None
+    if leaves.nbytes * width > _EXPANDED_BYTES:
+        return None
+    dense = np.zeros((*leaves.shape, width), leaves.dtype)
+    np.put_along_axis(dense, columns, normals, axis=2)
+    return Trees(None, dense, offsets, leaves.copy())

@@ -3,8 +3,6 @@
 These operations are generic LLVM, which each processor lowers to what it has. All lanes
 run the same instructions, so a row's result does not depend on its neighbours. Arrays
 are addressed by flat position, and nothing is bounds-checked.
-
-Numba's disk cache does not notice edits outside a kernel's file: delete ``__pycache__`` after one.
 """
 
 import operator
@@ -17,10 +15,9 @@ from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
-    ","
-)
-REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx2" in _FEATURES else 16
+_NAMED = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+FEATURES = _NAMED.split(",")
+REGISTER_BYTES = 64 if "+avx512f" in FEATURES else 32 if "+avx2" in FEATURES else 16
 
 INT32 = ir.IntType(32)
 
@@ -67,6 +64,20 @@ class Code:
         mask = ir.Constant(ir.VectorType(INT32, len(order)), order)
         return self.builder.shuffle_vector(first, second, mask)
 
+    def split(self, vector: Any, count: int) -> list[Any]:
+        """Return the parts of `count` lanes each."""
+        starts = range(0, vector.type.count, count)
+        return [self.shuffle(vector, vector, list(range(at, at + count))) for at in starts]
+
+    def join(self, parts: list[Any]) -> Any:
+        """Return one vector of the parts, whose number is a power of two."""
+        while len(parts) > 1:
+            order = list(range(2 * parts[0].type.count))
+            parts = [
+                self.shuffle(a, b, order) for a, b in zip(parts[::2], parts[1::2], strict=True)
+            ]
+        return parts[0]
+
     def address(self, position: int) -> Any:
         """Return the address named by an array argument and the flat position after it."""
         array = self.context.make_array(self.types[position])
@@ -85,9 +96,8 @@ class Code:
         return result
 
     def call(self, name: str, *operands: Any) -> Any:
-        """Call an LLVM intrinsic whose operands and result have one type."""
-        kind = operands[0].type
-        signature = ir.FunctionType(kind, [kind] * len(operands))
+        """Call an LLVM intrinsic whose result has the type of its first operand."""
+        signature = ir.FunctionType(operands[0].type, [operand.type for operand in operands])
         function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}")
         return self.builder.call(function, operands)
 
@@ -172,6 +182,19 @@ def gather(_: Any, array: Any, start: Any, indices: Any) -> Any:
 
 
 @operation
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start to bring a value into the cache. The position may lie outside the array."""
+
+    def emit(code: Code) -> None:
+        address = code.builder.bitcast(code.address(0), cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
+        call = cgutils.get_or_insert_function(code.builder.module, signature, "llvm.prefetch.p0")
+        code.builder.call(call, [address, INT32(0), INT32(2), INT32(1)])  # to read data soon
+
+    return emits(types.void(array, position), emit)
+
+
+@operation
 def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
     """Choose lane by lane; one of the two choices may be a scalar."""
     vector = yes if isinstance(yes, Vector) else no
@@ -186,18 +209,31 @@ def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
 @operation
 def lane_bits(_: Any, mask: Any) -> Any:
     """Return an integer with one bit for each true lane."""
+    return emits(types.int64(mask), _bits)
 
-    def emit(code: Code) -> Any:
-        bits = code.builder.bitcast(code.values[0], ir.IntType(mask.count))
-        return code.builder.zext(bits, ir.IntType(64))
 
-    return emits(types.int64(mask), emit)
+@operation
+def count_true(_: Any, mask: Any) -> Any:
+    """Return the number of true lanes."""
+    return emits(types.int64(mask), lambda code: code.builder.ctpop(_bits(code)))
+
+
+def _bits(code: Code) -> Any:
+    bits = code.builder.bitcast(code.values[0], ir.IntType(code.types[0].count))
+    return code.builder.zext(bits, ir.IntType(64))
 
 
 @operation
 def lowest_bit(_: Any, bits: Any) -> Any:
     """Return the position of the lowest bit that is set."""
     return emits(bits(bits), lambda code: code.builder.cttz(code.values[0], cgutils.true_bit))
+
+
+@operation
+def leading_zeros(_: Any, vector: Any) -> Any:
+    """Return the number of zeros above the highest bit of each int32."""
+    name = f"ctlz.v{vector.count}i32"
+    return emits(vector(vector), lambda code: code.call(name, code.values[0], cgutils.false_bit))
 
 
 @operation
@@ -213,23 +249,15 @@ def multiply_add(_: Any, vector: Any, factor: Any, addend: Any) -> Any:
 
 
 @operation
-def lane_sum(_: Any, vector: Any) -> Any:
-    """Return the sum of the lanes, added by halves."""
-
-    def emit(code: Code) -> Any:
-        total, half = code.values[0], vector.count
-        while half := half // 2:
-            partner = code.shuffle(total, total, [lane ^ half for lane in range(vector.count)])
-            total = code.builder.fadd(total, partner)
-        return code.builder.extract_element(total, INT32(0))
-
-    return emits(vector.dtype(vector), emit)
-
-
-@operation
 def sqrt(_: Any, vector: Any) -> Any:
     """Return the square roots."""
     return emits(vector(vector), lambda code: code.math("sqrt", vector, code.values[0]))
+
+
+@operation
+def floor(_: Any, vector: Any) -> Any:
+    """Round down to whole floats."""
+    return emits(vector(vector), lambda code: code.math("floor", vector, code.values[0]))
 
 
 @operation
@@ -252,6 +280,24 @@ def truncate(_: Any, vector: Any) -> Any:
         Vector(types.int32, vector.count)(vector),
         lambda code: code.builder.fptosi(code.values[0], kind),
     )
+
+
+@operation
+def as_float(_: Any, vector: Any) -> Any:
+    """Return integers as float32."""
+    kind = ir.VectorType(ir.FloatType(), vector.count)
+    return emits(
+        Vector(types.float32, vector.count)(vector),
+        lambda code: code.builder.sitofp(code.values[0], kind),
+    )
+
+
+@operation
+def as_words(_: Any, vector: Any) -> Any:
+    """Return the same bits as int32."""
+    words = Vector(types.int32, vector.count * vector.dtype.bitwidth // 32)
+    kind = ir.VectorType(INT32, words.count)
+    return emits(words(vector), lambda code: code.builder.bitcast(code.values[0], kind))
 
 
 def _define(function: Any, emit: Callable[..., Any], *, compares: bool = False) -> None:
@@ -298,6 +344,8 @@ _define(operator.mul, _arithmetic("fmul", "mul"))
 _define(operator.truediv, _arithmetic("fdiv", "sdiv"))
 _define(operator.and_, _arithmetic("and_", "and_"))
 _define(operator.or_, _arithmetic("or_", "or_"))
+_define(operator.xor, _arithmetic("xor", "xor"))
+_define(operator.rshift, _arithmetic("ashr", "ashr"))
 _define(operator.lt, _comparison("<"), compares=True)
 _define(operator.le, _comparison("<="), compares=True)
 _define(operator.gt, _comparison(">"), compares=True)
@@ -305,3 +353,21 @@ _define(operator.ge, _comparison(">="), compares=True)
 _define(operator.eq, _comparison("=="), compares=True)
 _define(min, _extreme("<"))
 _define(max, _extreme(">"))
+
+
+def _over_lanes(combine: Callable[..., Any]) -> Any:
+    """Make an operation that reduces the lanes of a vector to one value, by halves."""
+
+    def emit(code: Code) -> Any:
+        vector = code.types[0]
+        total, half = code.values[0], vector.count
+        while half := half // 2:
+            partner = code.shuffle(total, total, [lane ^ half for lane in range(vector.count)])
+            total = combine(code.builder, isinstance(vector.dtype, types.Float), total, partner)
+        return code.builder.extract_element(total, INT32(0))
+
+    return operation(lambda _, vector: emits(vector.dtype(vector), emit))
+
+
+lane_sum = _over_lanes(_arithmetic("fadd", "add"))
+lane_min, lane_max = _over_lanes(_extreme("<")), _over_lanes(_extreme(">"))
