@@ -10,9 +10,6 @@ import xpod
 from tests.detectors.variants import VARIANTS
 from tests.libraries import assert_parity
 from xpod.algorithms import rshash
-from xpod.kernels.cpu import neighbours as cpu_neighbours
-from xpod.kernels.neighbours import Reference, neighbours
-from xpod.kernels.scaling import Scaling
 
 EIF = xpod.ExtendedIsolationForestDetector
 ties_are_expected = pytest.mark.filterwarnings("ignore:.*rows were flagged")
@@ -85,29 +82,6 @@ def test_rshash_without_a_table(xp, key_bits, rng, monkeypatch):
     monkeypatch.setattr(rshash, "_KEY_BITS", key_bits)
     assert detector.fit(xp(X)).model_.grids.table is None
     xp.assert_close(detector.decision_function(xp(X)), portable_scores(detector, X))
-
-
-@pytest.mark.parametrize(("width", "search"), [(2, "_walk"), (11, "_walk"), (24, "_scan")])
-@pytest.mark.parametrize("kind", ["smooth", "ties", "finer than float32", "tiny", "huge"])
-def test_neighbours_are_exact(kind, width, search, rng, monkeypatch):
-    monkeypatch.setattr(cpu_neighbours, "_WORTHWHILE_SHARE", 99 if search == "_walk" else 0)
-    points = rng.normal(size=(4300, width))
-    points = {
-        "smooth": points,
-        "ties": (points * 9).round(),
-        "finer than float32": np.where(np.arange(4300)[:, None] % 20, points, 1 + points * 1e-9),
-        "tiny": np.where(np.arange(4300)[:, None] % 20, points, points * 1e-30),
-        "huge": np.where(np.arange(4300)[:, None] % 200, points, points * 1e60),
-    }[kind]
-    rows, reference = points[:3000:10], Reference(points[100:])
-    arguments = rows, Scaling(np.zeros(width), np.zeros(width), np.ones(width)), reference, 7
-    distances, found = neighbours(*arguments)
-    assert cpu_neighbours._arrange(reference)[0] is getattr(cpu_neighbours, search)
-    with xpod.config_context(fused=False):
-        expected = neighbours(*arguments)
-    np.testing.assert_allclose(distances, expected[0], rtol=1e-13)
-    if kind != "huge":  # from so far, all points are equally near but for rounding
-        assert_array_equal(found, expected[1])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

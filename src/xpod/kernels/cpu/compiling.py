@@ -10,27 +10,25 @@ import numpy as np
 from xpod._typing import DType, HostArray
 from xpod.kernels.cpu.caching import KernelCache
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINED = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, without the GIL, and keep the result on disk if there is room."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    compiled = numba.njit(function, nogil=True, **_OPTIONS)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
         compiled._cache = KernelCache(function)
     return compiled
 
 
-def borrowing(function: Callable[..., Any]) -> Any:
-    """Compile a piece that allocates nothing, so that its views count no references."""
-    return numba.njit(
-        function, error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False
-    )
-
-
 def inlined(function: Callable[..., Any]) -> Any:
-    """Compile a piece of a kernel into its callers."""
-    return numba.njit(function, error_model="numpy", forceinline=True, no_cpython_wrapper=True)
+    """Compile a piece of a kernel into its callers.
+
+    It cannot allocate. In return it counts no references, which would cost calls in inner loops.
+    """
+    return numba.njit(function, _nrt=False, **_INLINED)
 
 
 def readable(array: HostArray, dtype: DType) -> HostArray:
@@ -48,17 +46,23 @@ def padded(array: HostArray, width: int | None = None) -> HostArray:
     It starts on a cache line, and two more lines may be read past its end.
     """
     shape = (*array.shape[:-1], width or array.shape[-1])
-    size, line = int(np.prod(shape)), _CACHE_LINE // array.itemsize
+    size, line = int(np.prod(shape)), CACHE_LINE // array.itemsize
     memory = np.zeros(size + 3 * line, array.dtype)
-    start = -memory.ctypes.data % _CACHE_LINE // array.itemsize
+    start = -memory.ctypes.data % CACHE_LINE // array.itemsize
     copy = memory[start : start + size].reshape(shape)
     copy[..., : array.shape[-1]] = array
     copy.setflags(write=False)
     return copy
 
 
-@inlined
+@numba.njit(inline="always")  # type: ignore[untyped-decorator]
 def scratch(size: int, like: HostArray) -> HostArray:
     """Return `size` uninitialised values of the dtype of `like`, starting on a cache line."""
-    memory = np.empty(size + _CACHE_LINE, like.dtype)
-    return memory[(_CACHE_LINE - np.intp(memory.ctypes.data) % _CACHE_LINE) // like.itemsize :]
+    return _aligned(np.intp(size), like.dtype)  # type: ignore[no-any-return]
+
+
+@numba.njit(**_INLINED)  # type: ignore[untyped-decorator]
+def _aligned(size: int, dtype: DType) -> HostArray:
+    """Do the work of `scratch`, compiled once for each dtype and not for each kind of array."""
+    memory = np.empty(size + CACHE_LINE, dtype)
+    return memory[(CACHE_LINE - np.intp(memory.ctypes.data) % CACHE_LINE) // memory.itemsize :]

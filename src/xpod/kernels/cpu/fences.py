@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from xpod._typing import HostArray
-from xpod.kernels.cpu.compiling import borrowing, kernel
+from xpod.kernels.cpu.compiling import inlined, kernel
 
 _CENTER, _PER_BELOW, _PER_ABOVE, _PER_STEP, _WANDERS, _RARITY = range(6)
 _FLOAT32_ROUNDING = 2.0**-23  # one value may come both in an array and in a dict
@@ -19,14 +19,14 @@ _LEAST_FACTOR = 1e-6
 _MOST_DISTANCE = 8.0  # that one feature adds to the distance between two rows
 
 
-@borrowing
+@inlined
 def _step(value: float, last: float, before: float) -> float:
     """Return the distance to the nearer of two values, so that the end of a spike is no step."""
     to_last, to_before = abs(value - last), abs(value - before)
     return to_before if to_before < to_last else to_last
 
 
-@borrowing
+@inlined
 def _measure(
     limits: HostArray, column: int, value: float, last: float, before: float
 ) -> tuple[float, float, float]:
@@ -47,7 +47,7 @@ def _measure(
     return excess, jump, limits[_RARITY, column] if has_changed else 0.0
 
 
-@borrowing
+@inlined
 def _rank(knots: HostArray, score: float) -> float:
     """Return the interpolated share of `knots` below a score. Their range comes after them."""
     count = len(knots) - 1
@@ -63,7 +63,7 @@ def _rank(knots: HostArray, score: float) -> float:
     return float((below + 1 + rise / length) / (count + 1))
 
 
-@borrowing
+@inlined
 def rank_row(
     knots: HostArray,
     limits: HostArray,
@@ -87,7 +87,7 @@ def rank_row(
     return float(rank)
 
 
-@borrowing
+@inlined
 def _remember(recent: HostArray, row: HostArray) -> None:
     for column in range(len(row)):
         if not math.isnan(row[column]):

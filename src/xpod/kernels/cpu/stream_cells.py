@@ -13,7 +13,7 @@ import numpy as np
 from numba.core import cgutils
 
 from xpod._typing import HostArray
-from xpod.kernels.cpu.compiling import borrowing, kernel, readable, scratch
+from xpod.kernels.cpu.compiling import inlined, kernel, readable, scratch
 from xpod.kernels.cpu.fences import rank_row
 from xpod.kernels.cpu.tiles import load_columns, rescaled, units_of
 from xpod.kernels.cpu.vectors import (
@@ -99,7 +99,7 @@ def _floor(_: Any, vector: Any) -> Any:
     return emits(vector(vector), lambda code: code.math("floor", vector, code.values[0]))
 
 
-@borrowing
+@inlined
 def _add_digit(key: Any, z: Any, slope: Any, intercept: Any, radix: Any) -> Any:
     """Extend keys by one axis. Outside the grid a key turns negative, and stays so.
 
@@ -109,7 +109,7 @@ def _add_digit(key: Any, z: Any, slope: Any, intercept: Any, radix: Any) -> Any:
     return where(within(position, radix), multiply_add(key, radix, _floor(position)), -1.0)
 
 
-@borrowing
+@inlined
 def _cells(key: Any, start: Any) -> Any:
     """Return the places of keys in the table. Place 0 stands for all that is outside."""
     return where(key < 0, 0, truncate(key) + start)
@@ -199,7 +199,7 @@ def _permute(_: Any, vector: Any, indices: Any) -> Any:
     return emits(vector(vector, indices), emit)
 
 
-@borrowing
+@inlined
 def _pick(z: HostArray, columns: Any, n_columns: int, like: Any) -> Any:
     """Do `gather`. A row that fits in two registers is shuffled instead, in half the time."""
     if n_columns > 2 * lanes(like):
@@ -209,7 +209,7 @@ def _pick(z: HostArray, columns: Any, n_columns: int, like: Any) -> Any:
     return where(columns < lanes(like), first, second)
 
 
-@borrowing
+@inlined
 def _score_row(
     ints: HostArray, floats: HostArray, counts: HostArray, row: HostArray, z: HostArray
 ) -> float:
