@@ -19,13 +19,13 @@ PEERS = {
 }
 # The least ratio to the peer, at 8, 16 and 64 columns.
 TARGETS = {
-    ("eif", "float32"): (15, 25, 15),
+    ("eif", "float32"): (15, 50, 15),
     ("eif", "float64"): (10, 10, 10),
     ("eif", "portable"): (2, 2, 2),
     ("eif", "jax.jit"): (2, 2, 2),
-    ("iforest", "float32"): (4, 6, 4),
+    ("iforest", "float32"): (4, 10, 4),
     ("iforest", "jax.jit"): (None, None, None),
-    ("rshash", "float32"): (12, 20, 12),
+    ("rshash", "float32"): (12, 45, 12),
     ("rshash", "jax.jit"): (None, 1, None),
     ("lesinn", "float32"): (8, 12, 3),
     ("lesinn", "jax.jit"): (None, 3, None),

@@ -100,7 +100,9 @@ def _sort_by_counting(
         filled = np.zeros(cells + 1, np.int32)  # from key -1 on
         for entry in range(size):
             filled[np.uint32(key_of[entry] + 1)] += 1
-        ends = np.cumsum(filled)
+        ends, total = np.empty(cells + 1, np.int32), 0
+        for cell in range(cells + 1):  # np.cumsum is slow to compile
+            ends[cell] = total = total + filled[cell]
         for entry in range(size):
             bucket = np.uint32(key_of[entry] + 1)
             ends[bucket] -= 1

@@ -1,45 +1,55 @@
-"""Hash rows a tile at a time, and find their hashes through a directory of the leading bits."""
+"""Hash rows in vector lanes, and find their hashes through a directory of the leading bits."""
 
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
 from xpod._typing import HostArray
 from xpod.kernels import steps
-from xpod.kernels.cpu.compiling import inlined, kernel, readable, scratch
-from xpod.kernels.cpu.tiles import load_rows, tile_rows, units_of
+from xpod.kernels.cpu.compiling import inlined, kernel, padded, readable, scratch
+from xpod.kernels.cpu.tiles import load_columns, units_of
+from xpod.kernels.cpu.vectors import REGISTER_BYTES, as_words, lanes, load, registers, store
 from xpod.kernels.fingerprints import KnownRows, salts
 from xpod.kernels.fusion import once_per_record
 from xpod.kernels.scaling import Scaling
 
-_MOST_ROWS = 64
 _SLOTS_PER_KEY = 4  # so that most rows find their slot empty
-_mixed, _salts = inlined(steps.mixed), cache(salts)
+_mixed = inlined(steps.mixed)
 
 
 def fingerprints(X: HostArray, scaling: Scaling) -> HostArray:
     """Fused form of `kernels.fingerprints.fingerprints`."""
     units, keys = units_of(scaling), np.empty((X.shape[0], 2), np.int32)
-    _hash(readable(X, units.dtype), units, _salts(X.shape[1] * units.itemsize // 4), keys)
+    _hash(readable(X, units.dtype), units, _salts(X.shape[1], units.itemsize), keys)
     return keys
+
+
+@lru_cache(maxsize=16)
+def _salts(width: int, itemsize: int) -> HostArray:
+    """Return, for each column, the salts of a register of its values."""
+    own = salts(width * itemsize // 4).reshape(width, -1)
+    return padded(np.tile(own, REGISTER_BYTES // itemsize))
 
 
 @kernel
 def _hash(X: HostArray, units: HostArray, salt: HostArray, keys: HostArray) -> None:
-    width, size = X.shape[1], tile_rows(X, X.shape[1], 1, _MOST_ROWS)
-    tile, totals = scratch(size * width, X)[: size * width], scratch(size, X)
-    words = tile.view(np.int32)
+    like = registers(X, 1)
+    size, words = lanes(like), lanes(as_words(like))
+    tile, totals, sums = scratch(size * X.shape[1], X), scratch(size, X), scratch(2 * words, salt)
     for first in range(0, X.shape[0], size):
         count = min(size, X.shape[0] - first)
-        load_rows(X, first, count, units, tile, width, totals)
-        for at in range(count * width):
-            tile[at] += 0  # -0.0 becomes 0.0
+        load_columns(X, first, count, units, tile, size, totals)
+        one = other = as_words(like)
+        for column in range(X.shape[1]):
+            bits = as_words(load(tile, column * size, like) + 0)  # -0.0 becomes 0.0
+            once = _mixed(bits ^ load(salt, column * words, bits))
+            one, other = one + once, other + _mixed(once)
+        store(sums, 0, one)
+        store(sums, words, other)
         for row in range(count):
-            one = other = np.int32(0)
-            for at in range(len(salt)):
-                once = np.int32(_mixed(words[np.uintp(row * len(salt) + at)] ^ salt[at]))
-                one, other = np.int32(one + once), np.int32(other + _mixed(once))
-            keys[first + row, 0], keys[first + row, 1] = one, other
+            for half in range(2):
+                at = (half * size + row) * (words // size)
+                keys[first + row, half] = sums[at] + (sums[at + 1] if words > size else 0)
 
 
 def substitute(scores: HostArray, keys: HostArray, known: KnownRows) -> HostArray:
