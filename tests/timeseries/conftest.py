@@ -21,6 +21,7 @@ SMALL = {
     ),
     "arima": lambda: ts.ARIMADetector((2, 0, 1)),
 }
+TRAINED_WITH = {"autoencoder": "optax", "lstm": "optax", "arima": "statsmodels"}
 
 
 def waves(n_steps=600, seed=0, spike=None):
@@ -51,10 +52,12 @@ def name(request):
 @pytest.fixture
 def detector(name):
     """Each detector, small and not fitted."""
+    if name in TRAINED_WITH:  # a machine with a card may lack them
+        pytest.importorskip(TRAINED_WITH[name])
     return SMALL[name]()
 
 
 @pytest.fixture
-def fitted(name):
+def fitted(name, detector):
     """Each detector, fitted on `waves` with a spike at step 400. Tests share it."""
     return fitted_on_waves(name)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import xpod
-from bench.series_accuracy import SEEDS, fitted_scores, found, mean_precision
-from bench.series_data import KINDS, generated, real_series
+from bench.series_accuracy import SEEDS, TARGETS, fitted_scores, found, mean_precision, volumes
+from bench.series_data import KINDS, generated, labelled_series, real_series
+from bench.vus import vus_pr
 from xpod.timeseries import DWTMLEADDetector, TimeSeriesDetector, Windowed
 
 
@@ -35,15 +36,26 @@ def test_the_default_flags_new_noise_about_as_often_as_asked(n_channels, rng):
 @pytest.mark.parametrize(
     ("detector", "least"),
     [
-        (TimeSeriesDetector(), 0.55),
         # aeon's figures, less 0.01
         (DWTMLEADDetector(), 0.465),
         (Windowed(xpod.PCADetector(), 100), 0.494),
         (Windowed(xpod.LOFDetector(), 100), 0.407),
         (Windowed(xpod.IsolationForestDetector(random_state=0), 100), 0.357),
     ],
-    ids=["default", "dwt_mlead", "pca", "lof", "iforest"],
+    ids=["dwt_mlead", "pca", "lof", "iforest"],
 )
 def test_precision_on_real_series(detector, least, labelled_data):
     series = [(values, labels) for _, values, labels in real_series(labelled_data / "series")]
     assert mean_precision(fitted_scores(detector, series), series) >= least
+
+
+def test_the_default_meets_its_target_on_real_series(labelled_data):
+    series = labelled_series(labelled_data / "series")
+    assert volumes(TimeSeriesDetector(), series).mean() >= TARGETS["series"]
+
+
+def test_the_volume_is_one_for_a_perfect_score_and_gives_credit_for_a_near_miss():
+    labels = (np.arange(250) // 10 == 12).astype(int)
+    assert vus_pr(labels, labels, 0) == 1
+    near, far = (vus_pr(labels, np.roll(labels, shift), 20) for shift in (10, 60))
+    assert far < 0.1 < 0.2 < near < 0.6

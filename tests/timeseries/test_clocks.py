@@ -74,3 +74,9 @@ def test_a_time_index_comes_before_a_loosely_named_clock_and_a_falling_one_is_a_
     table = pd.DataFrame({"year": 2000 + np.arange(60) // 12, "T": -np.arange(60.0)})
     assert as_series(table).channel_names == ["T"]
     assert as_series(table[["T", "year"]].set_axis(LOCAL)).channel_names == ["T", "year"]
+
+
+def test_the_fitted_clock_is_known_in_a_single_new_row(rng):
+    table = pl.DataFrame({"step": np.arange(201), "v": rng.normal(size=201)})
+    detector = TimeSeriesDetector().fit(table[:200])
+    assert detector.intervals(table[200:].with_columns(v=50.0))[0].peak == 200

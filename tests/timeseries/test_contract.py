@@ -14,7 +14,11 @@ from xpod import timeseries as ts
 
 
 def test_every_class_is_under_test():
-    classes = {getattr(ts, name) for name in ts.__all__} - {ts.Interval, ts.SeriesDetector}
+    classes = {getattr(ts, name) for name in ts.__all__} - {
+        ts.Interval,
+        ts.SeriesDetector,
+        ts.SeriesResult,
+    }
     assert {type(make()) for make in SMALL.values()} == classes
 
 
@@ -133,8 +137,9 @@ def test_a_huge_training_value_comes_first(detector):
 def test_a_series_too_short_is_refused(fitted, detector):
     with pytest.raises(ValueError, match=r"needs at least \d+ steps, but X has 5"):
         detector.fit(waves(5))
-    with pytest.raises(ValueError, match=r"needs at least \d+ steps, but X has 2"):
-        fitted.decision_function(waves(2))
+    if not isinstance(fitted, ts.TimeSeriesDetector):  # which has the training's end to go by
+        with pytest.raises(ValueError, match=r"needs at least \d+ steps, but X has 2"):
+            fitted.decision_function(waves(2))
     assert fitted.decision_function(np.empty((0, 2))).shape == (0,)
     assert fitted.intervals(np.empty((0, 2))) == []
 
@@ -150,6 +155,25 @@ def test_automatic_settings_shrink_to_a_short_series(detector, n_steps):
 def test_other_channels_are_refused(fitted):
     with pytest.raises(ValueError, match=r"X has 1 channel\(s\), but this \w+ was fitted on 2"):
         fitted.decision_function(np.zeros(100))
+
+
+def test_a_clean_series_has_no_clear_case_and_a_gross_spike_is_one(detector, name):
+    clean = detector.fit(waves(1500)).assess()
+    assert clean.n_clear == detector.assess(waves(1000, seed=1)).n_clear == 0
+    new = waves(1000, seed=1)
+    new[500, 0] += 100
+    top = detector.intervals(new)[0]
+    assert top.is_clear or name == "dwt_mlead"  # whose counts cannot tell a gross case
+    assert detector.decision_function(new)[top.peak] == top.score
+
+
+@pytest.mark.parametrize("name", [name for name in SMALL if name != "arima"])
+def test_scoring_stays_on_the_card(fitted, card):
+    new = waves(3000, seed=1)
+    X = card(new)
+    traffic = card.traffic(lambda: fitted.decision_function(X))
+    np.testing.assert_allclose(card.host(traffic.result), fitted.decision_function(new), atol=1e-8)
+    assert traffic.bytes_to_host < 2000
 
 
 def test_nothing_is_answered_before_a_fit(detector):

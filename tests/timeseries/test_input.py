@@ -10,12 +10,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tests.timeseries.conftest import waves
 from xpod.timeseries import TimeSeriesDetector
-from xpod.timeseries.intervals import ranked_intervals
 
 VALUES = waves(300, spike=200)[:, 0]
 HOURS = pd.date_range("2024-03-25", periods=300, freq="h")
@@ -121,9 +118,11 @@ def test_nanoseconds_are_not_rounded(plain):
     assert_as_plain(fit(pl.DataFrame({"at": times, "value": VALUES})), plain, times)
 
 
-def test_gaps_and_repeats_leave_each_row_one_step(plain, rng):
-    times = HOURS[0] + pd.to_timedelta(rng.choice([0, 1, 1, 500], 300).cumsum(), "h")
-    assert_as_plain(fit(pd.Series(VALUES, times)), plain, times)
+def test_pauses_and_repeats_leave_each_row_one_score(rng):
+    times = HOURS[0] + pd.to_timedelta(rng.choice([0, 1, 1, 1, 500], 300).cumsum(), "h")
+    detector = fit(pd.Series(VALUES, times))
+    assert detector.decision_scores_.shape == (300,)
+    assert detector.intervals()[0].peak == times[200]
 
 
 def test_rows_out_of_order_are_scored_in_time_and_returned_in_place(plain, rng):
@@ -196,25 +195,17 @@ def test_a_jax_transformation_is_refused(plain):
         jax.jit(plain.decision_function)(VALUES)
 
 
-def test_a_named_backend_returns_to_the_input_library(plain):
-    scores = TimeSeriesDetector(10, backend="jax").fit(VALUES + 1.77e9).decision_scores_
+def test_a_named_backend_returns_to_the_input_library():
+    expected, detector = TimeSeriesDetector(4).fit(VALUES), TimeSeriesDetector(4, backend="jax")
+    scores = detector.fit(VALUES + 1.77e9).decision_scores_
     assert isinstance(scores, np.ndarray)
-    np.testing.assert_allclose(scores, plain.decision_scores_, atol=1e-3)
+    np.testing.assert_allclose(scores, expected.decision_scores_, atol=1e-3)
+    scores = detector.fit(jax.numpy.asarray(VALUES)).decision_scores_
+    assert isinstance(scores, jax.Array)
+    np.testing.assert_allclose(scores, expected.decision_scores_, atol=1e-3)
 
 
 def test_intervals_follow_the_threshold():
-    detector = fit(VALUES).set_contamination(0.01)
-    assert [end - start + 1 for start, end, _ in detector.intervals()] == [3]
-
-
-@given(st.lists(st.integers(0, 5), max_size=30), st.integers(0, 3))
-def test_intervals_are_the_merged_runs_in_order_of_score(scores, max_gap):
-    runs = []
-    for step, score in enumerate(scores):
-        if score > 2 and runs and step - runs[-1][1] - 1 <= max_gap:
-            runs[-1] = (runs[-1][0], step, max(runs[-1][2], score))
-        elif score > 2:
-            runs.append((step, step, score))
-    scores = np.array(scores, float)
-    found = ranked_intervals(scores, scores > 2, None, max_gap, False)
-    assert found == sorted(runs, key=lambda run: -run[2])
+    detector = fit(VALUES).set_contamination(0.5)
+    assert len(detector.intervals()) > 1
+    assert [span[:2] for span in detector.set_contamination(0.01).intervals()] == [(200, 200)]

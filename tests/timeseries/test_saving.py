@@ -3,6 +3,7 @@
 The files in ``saved`` were written by release 0.1.0 and must never be written again. Each holds
 a `SMALL` detector fitted on ``as_frame(waves(120, spike=80))``, and ``scores.json`` has a series
 and what each gave for it. The default was cut to three subsamples, to keep its file small.
+``format_2/fleet.xpod`` holds the default fitted on ``two_sites(80)``, and must stay as it is too.
 """
 
 import json
@@ -16,10 +17,12 @@ import pytest
 
 import xpod
 from tests.timeseries.conftest import SMALL, waves
+from xpod.saving import FORMAT_VERSION
 from xpod.saving.encoding import decode, encode
 from xpod.timeseries import TimeSeriesDetector
 
 SAVED = Path(__file__).with_name("saved")
+FLEET = SAVED / "format_2" / "fleet.xpod"
 REFUSALS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)  # as `load` has
 
 
@@ -87,32 +90,36 @@ def places(tree):
             yield from places(tree[key])
 
 
-def assert_refused_or_usable(tree, arrays):
+def assert_refused_or_usable(tree, arrays, new=None):
+    new = waves(50) if new is None else new
     try:
-        detector = decode(tree, dict(arrays))
+        detector = decode(tree, dict(arrays), FORMAT_VERSION)
     except REFUSALS:
         return
     if not detector.__sklearn_is_fitted__():
         return
     detector.intervals()
     try:
-        scores = detector.decision_function(waves(50))
+        scores = detector.decision_function(new)
     except ValueError as error:
         message = str(error)
     else:
-        assert scores.shape == (50,)
+        assert scores.shape == (len(new),)
         assert np.isfinite(scores).all()
         return
     assert "needs at least" in message or "smoothing must" in message
 
 
+def wrong_arrays(array):
+    wrong = [array[None], array.astype(bool), np.full(array.shape, np.nan)]
+    wrong += [np.delete(array, 0, axis) for axis in range(array.ndim)]
+    return wrong + [array + 10**6] * (array.dtype.kind == "i")
+
+
 def test_a_file_with_a_wrong_array_is_refused_or_harmless(name):
     tree, arrays = encode(xpod.load(SAVED / f"{name}.xpod"))
     for key, array in arrays.items():
-        wrong = [array[None], array.astype(bool), np.full(array.shape, np.nan)]
-        wrong += [np.delete(array, 0, axis) for axis in range(array.ndim)]
-        wrong += [array + 10**6] * (array.dtype.kind == "i")
-        for changed in wrong:
+        for changed in wrong_arrays(array):
             assert_refused_or_usable(tree, arrays | {key: changed})
 
 
@@ -133,3 +140,28 @@ def test_an_explosive_moving_average_is_refused(tmp_path):
     xpod.save(detector, tmp_path / "model.xpod")
     with pytest.raises(xpod.ModelFileError, match="cannot be inverted"):
         xpod.load(tmp_path / "model.xpod")
+
+
+def two_sites(n_steps):
+    """Return a table that needs every kind of record: a rhythm, growth, gaps and two cohorts."""
+    steps, rng = np.arange(n_steps), np.random.default_rng(0)
+    hours = np.datetime64("2024-01-01", "us") + 4 * steps * np.timedelta64(1, "h")
+    cycle = 1 + np.sin(steps * np.pi / 3) / 3 + rng.normal(0, 0.02, n_steps)
+    grown = pl.DataFrame({"site": "a", "at": hours, "v": cycle * np.exp(steps / 30)})
+    plain = grown.with_columns(site=pl.lit("b"), v=pl.Series(cycle).scatter(55, None))
+    return pl.concat([grown, plain[50:]]).sort("at", "site")
+
+
+def test_the_sample_of_many_series_scores_the_same():
+    expected, detector = json.loads((FLEET.with_suffix(".json")).read_text()), xpod.load(FLEET)
+    new = two_sites(100)[-40:].with_columns(v=pl.Series(expected["values"]))
+    np.testing.assert_allclose(detector.decision_function(new), expected["scores"], atol=1e-8)
+    top = detector.intervals(new)[0]
+    assert [top.series, top.peak.isoformat(), top.reason] == expected["top span"]
+
+
+def test_a_wrong_file_of_many_series_is_refused_or_harmless():
+    (tree, arrays), new = encode(xpod.load(FLEET)), two_sites(100)[-40:]
+    for key, array in list(arrays.items())[::3]:
+        for changed in wrong_arrays(array):
+            assert_refused_or_usable(tree, arrays | {key: changed}, new)

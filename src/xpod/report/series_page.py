@@ -5,6 +5,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from xpod.backends import to_host
+from xpod.columns.series import key_names
+from xpod.data.names import name_of
 from xpod.report import series_plots
 from xpod.report.markup import Cell, Section, picture, write_page
 from xpod.report.sections import (
@@ -13,10 +16,13 @@ from xpod.report.sections import (
     WHOLE,
     caveats_section,
     column_sections,
+    shortened,
 )
-from xpod.timeseries import SeriesDetector
+from xpod.timeseries import Interval, SeriesDetector, SeriesResult
+from xpod.timeseries.intervals import count_spans
+from xpod.timeseries.series import Series, as_series
 
-_CLOSE_UPS, _LONG_SERIES = 2, 1500
+_CLOSE_UPS, _LONG_SERIES = 4, 500
 
 
 def write_series_report(
@@ -28,43 +34,73 @@ def write_series_report(
     left_out: Mapping[str, str] | None = None,
     first_row: int = 0,
     caveats: Sequence[str] = (),
+    result: SeriesResult | None = None,
 ) -> None:
-    """Write one HTML page on what a fit found in a series. It lists the 25 highest spans.
+    """Write one HTML page on what a detector found in a series. It lists the 25 highest spans.
 
     The parameters are those of `write_table_report`, with a detector of `xpod.timeseries`.
     `left_out` gives the columns that were dropped before the fit, each with the reason.
+    For a new series, give ``result=detector.assess(X)``.
     """
-    spans, positions = detector.intervals(), detector.intervals(as_rows=True)
-    n_steps, n_channels = detector.decision_scores_.shape[0], detector.n_features_in_
+    result = detector.assess() if result is None else result
+    series = as_series(X, detector.schema_, getattr(detector, "by", None))
+    spans, positions = result.intervals(), result.intervals(as_rows=True)
+    n_steps, n_channels = series.values.shape
 
     def plot(width: float, around: int | None = None) -> str:
-        draw = partial(series_plots.plot_series, detector, X, around=around)
+        draw = partial(series_plots.plot_series, detector, series, around=around, result=result)
         return picture(lambda figure: draw(figure=figure), width, 4)
 
-    note = "Flagged spans are shaded, and the dashed line is the threshold."
+    note = "Spans are shaded, and clear cases darker. The dashed line is the threshold."
+    if series.groups is not None:
+        note += f" Of {len(series.groups.names):,} series, this one has the highest span."
     if n_channels > series_plots.CHANNELS_DRAWN:
-        note += f" The first {series_plots.CHANNELS_DRAWN} of {n_channels} channels are drawn."
+        note += f" {series_plots.CHANNELS_DRAWN} of {n_channels} channels are drawn."
     if len(spans) > series_plots.SPANS_DRAWN:
         note += f" The highest {series_plots.SPANS_DRAWN} spans are drawn."
     sections = [Section("Series and score", note, plot(WHOLE[0]))]
-    for rank in range(1, 1 + min(len(spans), _CLOSE_UPS) * (n_steps > _LONG_SERIES)):
-        sections.append(Section(f"Span {rank}", picture=plot(HALF[0], rank), is_half=True))
-    has_times = spans != positions
-    rows = [
-        [
-            Cell(str(rank), "number"),
-            *(Cell(str(time)) for time in span[:2] if has_times),
-            *(Cell(f"{row + first_row:,}", "number") for row in position[:2]),
-            Cell(f"{span.score:.3g}", "number"),
-        ]
-        for rank, span, position in zip(range(1, ROWS_LISTED + 1), spans, positions, strict=False)
-    ]
-    header = ["rank", *["start", "end"] * has_times, "first row", "last row", "score"]
-    names = getattr(detector, "feature_names_in_", range(n_channels))
+    n_close = min(len(spans), _CLOSE_UPS if result.n_clear > 2 else 2) * (n_steps > _LONG_SERIES)
+    for rank, span in enumerate(spans[:n_close], 1):
+        heading = f"Span {rank}" + f": {span.reason}" * bool(span.reason)
+        sections.append(Section(heading, picture=plot(HALF[0], rank), is_half=True))
+    used = dict.fromkeys(key_names(series.schema), "series")
+    used |= dict.fromkeys(series.channel_names or range(n_channels), "channel")
     sections += [
-        Section("Top spans", "No step is flagged." * (not rows), header=header, rows=rows),
-        *column_sections(dict.fromkeys(names, "channel"), left_out or {}),
+        *_span_sections(spans[:ROWS_LISTED], positions, series, first_row),
+        *column_sections(used, left_out or {}),
         caveats_section(detector.contamination, "steps", caveats),
     ]
-    lead = f"{int(detector.labels_.sum()):,} of {n_steps:,} steps are flagged, in {len(spans):,}"
-    write_page(path, title, f"{lead} span{'s' * (len(spans) != 1)}.", sections)
+    n_flagged = int(to_host(result.labels).sum())
+    lead = f"{n_flagged:,} of {n_steps:,} steps are flagged, in {len(spans):,} span"
+    write_page(path, title, f"{lead}{'s' * (len(spans) != 1)}: {count_spans(spans)}.", sections)
+
+
+def _span_sections(
+    spans: list[Interval], positions: list[Interval], series: Series, first_row: int
+) -> list[Section]:
+    """Return the lists of the clear cases and of the other spans."""
+
+    def cells(rank: int, span: Interval, position: Interval) -> dict[str, Cell]:
+        own = {"rank": Cell(str(rank), "number")}
+        if series.groups is not None:
+            own["series"] = Cell(shortened(series_plots.series_name(span.series)))
+        if series.timeline is not None:
+            own |= {name: Cell(str(getattr(span, name))) for name in ("start", "end", "peak")}
+        rows = {"first row": position.start, "last row": position.end, "peak row": position.peak}
+        own |= {name: Cell(f"{row + first_row:,}", "number") for name, row in rows.items()}
+        own["score"] = Cell(f"{span.score:.3g}", "number")
+        if span.reason is not None:
+            own |= {"channel": Cell(shortened(name_of(span.channel))), "reason": Cell(span.reason)}
+        return own
+
+    sections = []
+    for title, note, is_clear in (
+        ("Clear cases", "", True),
+        ("Least usual spans", "A clean series has such spans too.", False),
+    ):
+        ranked = enumerate(zip(spans, positions, strict=False), 1)
+        if rows := [cells(rank, *pair) for rank, pair in ranked if pair[0].is_clear == is_clear]:
+            sections.append(
+                Section(title, note, header=[*rows[0]], rows=[[*r.values()] for r in rows])
+            )
+    return sections or [Section("Top spans", "No step is flagged.")]

@@ -10,86 +10,133 @@ from matplotlib.ticker import MaxNLocator
 
 from xpod._typing import HostArray
 from xpod.backends import to_host
+from xpod.data.names import name_of
 from xpod.report import style
 from xpod.report.style import FLAGGED, INK, RANKS_SHOWN, USUAL
-from xpod.timeseries import SeriesDetector
+from xpod.timeseries import Interval, SeriesDetector, SeriesResult
 from xpod.timeseries.series import Series, as_series
 
 CHANNELS_DRAWN, SPANS_DRAWN = 6, 200
 _BUCKETS = 1200
 _LEAST_MARGIN = 100  # steps on each side of a close-up
-_LONGEST_LABEL = 18
+_LONGEST_LABEL, _LONGEST_TITLE = 18, 60
+_CHANNELS_CLOSE_UP = 3
 
 
 def plot_series(
-    detector: SeriesDetector, X: Any, *, around: int | None = None, figure: Figure | None = None
+    detector: SeriesDetector,
+    X: Any,
+    *,
+    around: int | None = None,
+    figure: Figure | None = None,
+    result: SeriesResult | None = None,
 ) -> Figure:
-    """Draw a series above its score, with the flagged spans shaded and the highest five numbered.
+    """Draw a series above its score, with the spans shaded and the highest five numbered.
 
-    It draws the first 6 channels and the highest 200 spans. A long series keeps its peaks.
+    It draws 6 channels, with those of the highest spans among them, and the highest 200 spans.
+    Clear cases are darker. A long series keeps its peaks. Of many series, it draws the one that
+    has the highest span.
 
     Parameters
     ----------
     detector : detector of `xpod.timeseries`
         Fitted.
     X : series
-        The one that it was fitted on.
+        The one that it was fitted on, or that `result` is about.
     around : int, optional
         Draw a close-up of the span of this rank, where 1 is the highest.
     figure : matplotlib Figure, optional
         An empty one to draw on, which is resized to the channels. By default, a new one.
+    result : SeriesResult, optional
+        ``detector.assess(X)``, to draw a new series.
 
     Returns
     -------
     Figure
         With one Axes for each channel, and a last one for the score.
     """
-    spans = detector.intervals(as_rows=True)
+    result = detector.assess() if result is None else result
+    spans = list(enumerate(result.intervals(as_rows=True), 1))
     if around is not None and not 1 <= around <= len(spans):
         raise ValueError(f"around must be the rank of one of {len(spans)} spans, got {around!r}.")
-    series, scores = as_series(X, detector.schema_), detector.decision_scores_
-    style.check_same_rows(len(series.values), scores.shape[0])
-    order = np.arange(len(series.values)) if series.order is None else series.order
-    step_of = np.empty_like(order)
-    step_of[order] = np.arange(len(order))
-    edges = step_of[np.array([span[:2] for span in spans], np.intp).reshape(-1, 2)]
-    shown = slice(0, len(order))
-    if around is not None:
-        first, last = edges[around - 1]
-        margin = max(2 * (last - first), _LEAST_MARGIN)
-        shown = slice(max(first - margin, 0), last + margin + 1)
+    series = as_series(X, detector.schema_, getattr(detector, "by", None))
+    style.check_same_rows(series.values.shape[0], result.scores.shape[0])
+    rows = np.arange(series.values.shape[0]) if series.order is None else series.order
+    step_of, focus = series.by_row(np.arange(len(rows))), spans[(around or 1) - 1 :][:1]
+    shown = _steps_shown(series, step_of, focus[0][1] if focus else None, is_close=bool(around))
+    spans = [
+        (rank, span)
+        for rank, span in spans
+        if step_of[span.start] < shown.stop and step_of[span.end] >= shown.start
+    ][:SPANS_DRAWN]
 
-    x, x_label = _positions(series, order)
-    names = series.channel_names or [f"x{j}" for j in range(series.values.shape[1])]
-    lines = [*zip(names[:CHANNELS_DRAWN], series.values.T, strict=False)]
-    lines.append(("score", to_host(scores)[order]))
+    x, x_label = _positions(series, rows)
+    lines = _channels(series, [span.channel for _, span in focus + spans[:RANKS_SHOWN]], around)
+    lines.append(("score", to_host(result.scores)[rows]))
     figure = style.new_figure(10, 4) if figure is None else figure
     figure.set_figheight(0.9 + 1.5 * len(lines))
     axes = figure.subplots(len(lines), sharex=True)
+    edges = x[step_of[np.array([span[:2] for _, span in spans], np.intp).reshape(-1, 2)]]
+    is_clear = np.array([span.is_clear for _, span in spans], bool)
     for ax, (name, values) in zip(axes, lines, strict=True):
         style.styled(ax, "", _shortened(str(name)))
         kept = shown.start + _extremes(values[shown])
         ax.plot(x[kept], values[kept], color=INK if ax is axes[-1] else USUAL, linewidth=0.8)
-        _shade(ax, x[edges[:SPANS_DRAWN]])
-    axes[-1].axhline(detector.threshold_, color=FLAGGED, linestyle="--", linewidth=1)
-    low, high = x[shown][[0, -1]]
+        _shade(ax, edges, is_clear)
+    axes[-1].axhline(result.decision_threshold, color=FLAGGED, linestyle="--", linewidth=1)
+    if is_clear.any():
+        axes[-1].axhline(result.clear_threshold, color=INK, linestyle=":", linewidth=1)
+    low, high = x[shown].min(), x[shown].max()
     if low < high:
         axes[-1].set_xlim(low, high)
-    for rank, middle in enumerate(x[edges[:RANKS_SHOWN]].mean(axis=1), 1):
+    for (rank, _), middle in zip(spans[:RANKS_SHOWN], edges.mean(axis=1), strict=False):
         place = axes[0].get_xaxis_transform()
         axes[0].annotate(str(rank), (middle, 1), xycoords=place, ha="center", va="bottom").set(
             color=FLAGGED, weight="bold", visible=bool(low <= middle <= high)
         )
+    if series.groups is not None:
+        name = series.groups.names[series.groups.numbers[rows[shown.start]]]
+        figure.suptitle(_shortened(series_name(name), _LONGEST_TITLE), parse_math=False)
     _label_time(axes[-1], x_label)
     figure.align_ylabels()
     return figure
 
 
-def _positions(series: Series, order: HostArray) -> tuple[HostArray, str]:
+def series_name(name: Any) -> str:
+    """Return the name of one of many series as text."""
+    return ", ".join(map(str, name)) if isinstance(name, tuple) else str(name)
+
+
+def _steps_shown(
+    series: Series, step_of: HostArray, span: Interval | None, *, is_close: bool
+) -> slice:
+    """Return the steps of the series that has the span, or only those around the span."""
+    start, stop = 0, len(step_of)
+    if series.groups is not None:
+        numbers = series.groups.numbers
+        own = step_of[numbers == numbers[0 if span is None else span.peak]]
+        start, stop = own.min(), own.max() + 1
+    if span is None or not is_close:
+        return slice(start, stop)
+    first, last = step_of[span.start], step_of[span.end]
+    margin = max(2 * (last - first), _LEAST_MARGIN)
+    return slice(max(first - margin, start), min(last + margin + 1, stop))
+
+
+def _channels(series: Series, wanted: list[Any], around: int | None) -> list[tuple[Any, HostArray]]:
+    """Return the names and values of the channels to draw, in their own order."""
+    names = series.channel_names or range(series.values.shape[1])
+    first = [names.index(name) for name in wanted if name in names]
+    most = _CHANNELS_CLOSE_UP if around and first else CHANNELS_DRAWN
+    chosen = sorted(list(dict.fromkeys([*first, *range(len(names))]))[:most])
+    return [(name_of(names[j]), to_host(series.values[:, j])) for j in chosen]
+
+
+def _positions(series: Series, rows: HostArray) -> tuple[HostArray, str]:
     """Return where each step goes on the x axis, and what that measures."""
     if series.timeline is None:
-        return order.astype(np.float64), "step"
-    times = series.timeline.instants()[order]
+        return rows.astype(np.float64), "step"
+    times = series.timeline.instants()[rows]
     if times.dtype.kind == "M":
         return dates.date2num(times), "date" + " (UTC)" * bool(series.timeline.zone)  # type: ignore[no-untyped-call]
     if times.dtype.kind == "m":
@@ -101,17 +148,18 @@ def _extremes(values: HostArray) -> HostArray:
     """Return the steps that make the same picture: the lowest and highest of each sliver."""
     size = -(-len(values) // _BUCKETS)
     slivers = np.pad(values, (0, -len(values) % size), "edge").reshape(-1, size)
-    starts = size * np.arange(len(slivers))
-    ends = [0, len(values) - 1]
-    return np.unique(np.concat([starts + slivers.argmin(1), starts + slivers.argmax(1), ends]))
+    starts, is_gap = size * np.arange(len(slivers)), np.isnan(slivers)
+    lowest = np.where(is_gap, np.inf, slivers).argmin(1)
+    highest = np.where(is_gap, -np.inf, slivers).argmax(1)
+    return np.unique(np.concat([starts + lowest, starts + highest, [0, len(values) - 1]]))
 
 
-def _shade(ax: Axes, edges: HostArray) -> None:
-    bars = [(start, end - start) for start, end in edges.tolist()]
+def _shade(ax: Axes, edges: HostArray, is_clear: HostArray) -> None:
     place = ax.get_xaxis_transform()
     # The outline keeps a span of one step visible.
-    for some, alpha in (bars[:RANKS_SHOWN], 0.3), (bars[RANKS_SHOWN:], 0.12):
-        ax.broken_barh(some, (0, 1), transform=place, color=FLAGGED, alpha=alpha, linewidth=1)
+    for some, alpha in (edges[is_clear], 0.35), (edges[~is_clear], 0.12):
+        bars = [(start, end - start) for start, end in some.tolist()]
+        ax.broken_barh(bars, (0, 1), transform=place, color=FLAGGED, alpha=alpha, linewidth=1)
 
 
 def _label_time(ax: Axes, label: str) -> None:
@@ -124,7 +172,7 @@ def _label_time(ax: Axes, label: str) -> None:
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
 
 
-def _shortened(name: str) -> str:
+def _shortened(name: str, most: int = _LONGEST_LABEL) -> str:
     name = "".join(c if c.isprintable() else " " for c in name)  # SVG cannot hold control codes
-    end = _LONGEST_LABEL // 2 - 1  # channels often differ only in their last letters
-    return name if len(name) <= _LONGEST_LABEL else f"{name[:end]}...{name[-end:]}"
+    end = most // 2 - 1  # channels often differ only in their last letters
+    return name if len(name) <= most else f"{name[:end]}...{name[-end:]}"

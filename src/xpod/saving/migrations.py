@@ -96,8 +96,20 @@ def _series_detector(name: str, old: Fields) -> Record:
     return Record(name, old)
 
 
-for _name in ("arima", "autoencoder", "black_forest", "consensus", "dwt_mlead", "lstm", "windowed"):
-    migrates(f"series.{_name}")(partial(_series_detector, f"series.{_name}"))
+_SERIES_DETECTORS = [
+    f"series.{name}"
+    for name in (
+        "arima",
+        "autoencoder",
+        "black_forest",
+        "consensus",
+        "dwt_mlead",
+        "lstm",
+        "windowed",
+    )
+]
+for _name in _SERIES_DETECTORS:
+    migrates(_name)(partial(_series_detector, _name))
 
 
 # Streams
@@ -126,3 +138,68 @@ def _sliding_window(fields: Fields) -> Record:
             "fences": Record("stream.fences", fences),
         }
     return Record("stream.sliding_window", fields)
+
+
+# Series
+
+
+def _series_findings(name: str, old: Fields) -> Record:
+    """Note that there is one series, and that the causes of its scores are not known."""
+    if (fitted := old.get("fitted")) is not None:
+        fitted |= {"groups": None, "causes": None}
+    return Record(name, old)
+
+
+for _name in _SERIES_DETECTORS:
+    migrates(_name)(partial(_series_findings, _name))
+
+
+@migrates("record.consensus")
+def _series_consensus(old: Fields) -> Record:
+    """Make a fleet of one series, whose score is the mean of a summary and a forecast per scale."""
+    forecast, scales = old["forecast"].fields, [scale.fields for scale in old["scales"]]
+    gaussian = {name: part[None] for name, part in forecast["gaussian"].fields.items()}
+    linear = {
+        "weights": forecast["forecaster"].fields["weights"][None],
+        "gaussian": Record("record.gaussian", gaussian),
+        "typical": forecast["typical"][None],
+    }
+    n_channels = linear["weights"].shape[2]
+    consensus = {
+        "forecast": Record("record.autoregressions", linear),
+        "scales": [_series_scale(scale, n_channels, 0.5 / len(scales)) for scale in scales],
+        "lengths": np.ones(1),
+        "spikes": None,
+    }
+    baseline = dict.fromkeys(["growth", "rhythm", "wait", "run_limits", "tail"])
+    fleet = {
+        "baselines": [Record("record.series_baseline", baseline | {"units": forecast["units"]})],
+        "cohorts": [Record("record.series_consensus", consensus)],
+        "cohort_of": np.zeros(1, np.int32),
+        "units": np.ones(1),
+        "window": scales[-1]["window"] // 2,
+    }
+    return Record("record.series_fleet", fleet)
+
+
+def _series_scale(old: Fields, n_channels: int, weight: float) -> Record:
+    """Put LeSiNN's subsamples back into the units of the summaries."""
+    lesinn = old["summaries"].fields
+    scaling, sets = lesinn["scaling"].fields, lesinn["subsamples"].fields
+    points = sets["points"] + (scaling["center"] + scaling["residual"]) * scaling["factor"]
+    stored = {"points": points[None, None], "factor": scaling["factor"][None, None]}
+    parts = {
+        "summary": {name: part * lesinn["unit"] for name, part in stored.items()},
+        "forecast": dict.fromkeys([*stored, "starts"]),
+    }
+    parts["summary"]["starts"] = np.zeros((1, 1, *points.shape[:2]))
+    views = {}
+    for (kind, own), median, spread in zip(
+        parts.items(), old["medians"], old["spreads"], strict=True
+    ):
+        numbers = {"median": median, "spread": spread, "weight": weight, "peak_weight": 0.0}
+        own |= {name: np.array([number], float) for name, number in numbers.items()}
+        own["usual"] = np.zeros((1, 1 if kind == "summary" else n_channels))
+        views[kind] = Record("record.series_view", own)
+    new = {"window": old["window"], "stride": 1, "levels": None, "views": views}
+    return Record("record.series_scale", new | {"apart": np.zeros(1), "tolerance": np.zeros(1)})

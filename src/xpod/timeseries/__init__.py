@@ -6,7 +6,7 @@ from xpod.timeseries.base import SeriesDetector
 from xpod.timeseries.black_forest import RandomBlackForestDetector
 from xpod.timeseries.consensus import TimeSeriesDetector
 from xpod.timeseries.dwt_mlead import DWTMLEADDetector
-from xpod.timeseries.intervals import Interval
+from xpod.timeseries.intervals import Interval, SeriesResult
 from xpod.timeseries.lstm import LSTMDetector
 from xpod.timeseries.windowed import Windowed
 
@@ -18,6 +18,7 @@ __all__ = [
     "LSTMDetector",
     "RandomBlackForestDetector",
     "SeriesDetector",
+    "SeriesResult",
     "TimeSeriesDetector",
     "Windowed",
 ]

@@ -3,11 +3,12 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from xpod._typing import HostArray
+from xpod._typing import Array
 from xpod.algorithms.series import arima
 from xpod.algorithms.series.forecasts import Forecaster
 from xpod.algorithms.series.units import bounded
 from xpod.algorithms.series.windows import check_length
+from xpod.backends import to_host
 from xpod.engine.checks import check_count
 from xpod.savable import saved_as
 from xpod.timeseries.extra import need
@@ -62,12 +63,13 @@ class ARIMADetector(ForecastDetector):
     def orders_(self) -> list[arima.Order]:
         return [process.order for process in self.model_.forecaster.processes]
 
-    def _fit_forecaster(self, z: HostArray) -> tuple[Forecaster, None]:
+    def _fit_forecaster(self, z: Array) -> tuple[Forecaster, None]:
         order = _given_order(self.order)
         if order is not None:
             check_length(z, 2 * sum(order) + 2, f"A fit of order {order}")
         need(self, "statsmodels")
-        return arima.ARIMA([arima.fit_process(channel, order) for channel in bounded(z).T]), None
+        channels = bounded(to_host(z)).T
+        return arima.ARIMA([arima.fit_process(channel, order) for channel in channels]), None
 
 
 def _given_order(order: Any) -> arima.Order | None:

@@ -3,15 +3,16 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
-from xpod._typing import Array, HostArray, Seed
+from xpod._typing import Array, Seed
 from xpod.algorithms.sampling import generator
 from xpod.algorithms.series.forecasts import held_out
 from xpod.algorithms.series.networks import Autoencoder
 from xpod.algorithms.series.period import choose_window
 from xpod.algorithms.series.units import Units, fit_units
-from xpod.algorithms.series.windows import check_length, covering_means, score_windows, windows_of
-from xpod.backends import Backend, backend_for
+from xpod.algorithms.series.windows import check_length, covering_means, on_backend, score_windows
+from xpod.backends import backend_for
 from xpod.engine.checks import check_count, check_model_size
+from xpod.engine.executor import Executor
 from xpod.savable import require, saved_as
 from xpod.timeseries.base import SeriesDetector
 from xpod.timeseries.training import check_amount, train
@@ -28,11 +29,11 @@ class ReconstructionModel(NamedTuple):
     window: int
     network: Autoencoder
 
-    def score(self, values: HostArray, backend: Backend, n_jobs: int | None) -> HostArray:
+    def score(self, values: Array, executor: Executor) -> Array:
         """Return the mean error of the windows that cover each step."""
         check_length(values, self.window, f"A window of {self.window}")
-        windows = windows_of(self.units.of(values), self.window)
-        return covering_means(score_windows(self.network, windows, backend, n_jobs), self.window)
+        z = on_backend(self.units.of(values), executor)
+        return covering_means(score_windows(self.network, z, self.window, executor), self.window)
 
     def check_for(self, n_channels: int) -> None:
         require(isinstance(self.network, Autoencoder), "the network is missing")
@@ -112,7 +113,7 @@ class AutoencoderDetector(SeriesDetector):
     def window_(self) -> int:
         return int(self.model_.window)
 
-    def _fit_steps(self, values: HostArray, backend: Backend) -> tuple[Any, HostArray]:
+    def _fit_steps(self, values: Array, executor: Executor) -> tuple[Any, Array]:
         window = choose_window(self.window, values)
         check_length(values, window + 1, f"A fit with a window of {window}")
         width, hidden = window * values.shape[1], check_count("hidden_size", self.hidden_size)
@@ -127,11 +128,11 @@ class AutoencoderDetector(SeriesDetector):
             Autoencoder.drawn(rng, width, hidden, code),
             _errors,
             units.of(values),
-            held_out(len(values)),
+            held_out(values.shape[0]),
             window=window,
             batch_size=_BATCH_SIZE,
             noise=noise,
             rng=rng,
         )
         model = ReconstructionModel(units, window, network)
-        return model, model.score(values, backend, self.n_jobs)
+        return model, model.score(values, executor)

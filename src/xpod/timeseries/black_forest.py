@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xpod._typing import HostArray, Seed
+from xpod._typing import Array, HostArray, Seed
 from xpod.algorithms.sampling import generator
 from xpod.algorithms.series import black_forest
 from xpod.algorithms.series.forecasts import Forecaster, held_out
@@ -81,23 +81,23 @@ class RandomBlackForestDetector(ForecastDetector):
     def window_(self) -> int:
         return int(self.model_.forecaster.context)
 
-    def _fit_forecaster(self, z: HostArray) -> tuple[Forecaster, HostArray]:
+    def _fit_forecaster(self, z: Array) -> tuple[Forecaster, HostArray]:
         window, share = choose_window(self.window, z), self.column_share
         check_length(z, window + 2, f"A fit with a window of {window}")
         if not (isinstance(share, Real) and 0 < share <= 1):
             raise ValueError(f"column_share must be in (0, 1], got {share!r}.")
         if check_count("max_depth", self.max_depth) > _DEEPEST:
             raise ValueError(f"max_depth must be at most {_DEEPEST}, got {self.max_depth}.")
-        is_unseen = held_out(len(z), window)
+        is_unseen = held_out(z.shape[0], window)
         forest = black_forest.fit(
             z,
             window + np.flatnonzero(~is_unseen[window:]),
+            self._executor,
             window=window,
             n_forests=check_count("n_estimators", self.n_estimators),
             n_trees=check_count("n_trees", self.n_trees),
             column_share=float(share),
             depth=int(self.max_depth),
             rng=generator(self.random_state),
-            n_jobs=self.n_jobs,
         )
         return forest, is_unseen

@@ -4,13 +4,14 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
-from xpod._typing import HostArray
+from xpod._typing import Array
 from xpod.algorithms.series import dwt_mlead
 from xpod.algorithms.series.units import Units, bounded, fit_units
-from xpod.algorithms.series.windows import check_length
-from xpod.backends import HOST, Backend
+from xpod.algorithms.series.windows import beside, check_length, on_backend
+from xpod.backends import HOST, backend_for
 from xpod.backends.base import FLOAT64
 from xpod.engine.checks import check_count
+from xpod.engine.executor import Executor
 from xpod.engine.placement import to_device
 from xpod.engine.thresholds import scores_only
 from xpod.savable import require, saved_as
@@ -43,7 +44,7 @@ def _check_start(start_level: int) -> int:
     return int(start_level)
 
 
-def _check_length(values: HostArray, start_level: int, window: int) -> None:
+def _check_length(values: Array, start_level: int, window: int) -> None:
     check_length(values, window * 2**start_level, f"DWT-MLEAD from level {start_level}")
 
 
@@ -104,24 +105,22 @@ class DWTMLEADDetector(SeriesDetector):
         with scores_only():
             return super().set_contamination(contamination)
 
-    def _fit_steps(self, values: HostArray, backend: Backend) -> tuple[WaveletModel, HostArray]:
+    def _fit_steps(self, values: Array, executor: Executor) -> tuple[WaveletModel, Array]:
         start_level, epsilon = _check_start(self.start_level), self.quantile_epsilon
         if not (isinstance(epsilon, Real) and 0 <= epsilon <= 1):
             raise ValueError(f"quantile_epsilon must be in [0, 1], got {epsilon!r}.")
         _check_length(values, start_level, 2)
         units = fit_units(values)
-        z, settings = units.of(values), {"start_level": start_level, "epsilon": float(epsilon)}
-        scores = backend.compile(dwt_mlead.score_own, *settings)(backend.from_host(z), **settings)
-        levels = backend.compile(dwt_mlead.fit, *settings)(
-            backend.from_host(bounded(z)), **settings
-        )
+        z = on_backend(units.of(values), executor)
+        backend, settings = backend_for(z), {"start_level": start_level, "epsilon": float(epsilon)}
+        scores = backend.compile(dwt_mlead.score_own, *settings)(z, **settings)
+        levels = backend.compile(dwt_mlead.fit, *settings)(bounded(z), **settings)
         levels = [to_device(level, HOST, FLOAT64) for level in levels]
-        return WaveletModel(units, start_level, levels), backend.to_host(scores)
+        return WaveletModel(units, start_level, levels), scores
 
-    def _score_steps(self, values: HostArray, backend: Backend) -> HostArray:
+    def _score_steps(self, values: Array, executor: Executor) -> Array:
         units, start_level, levels = self.model_
         _check_length(values, start_level, levels[0].window)
-        z = backend.from_host(units.of(values))
-        levels = [to_device(level, backend, backend.float_of(z)) for level in levels]
-        score = backend.compile(dwt_mlead.score, "start_level")
-        return backend.to_host(score(z, levels, start_level=start_level))
+        z = on_backend(units.of(values), executor)
+        score = backend_for(z).compile(dwt_mlead.score, "start_level")
+        return score(z, [beside(level, z) for level in levels], start_level=start_level)

@@ -1,15 +1,29 @@
-"""From flagged steps to ranked spans."""
+"""Spans as a caller gets them: ranked, and with their times, channels and reasons."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpod._typing import HostArray
+from xpod._typing import Array, HostArray
+from xpod.algorithms.series.causes import REASONS, Causes
+from xpod.backends import to_host
+from xpod.engine.checks import check_count, check_flag
+from xpod.timeseries.groups import Groups, step_order
+from xpod.timeseries.spans import reasons_of, runs, tight_spans
 from xpod.timeseries.timeline import Timeline
 
 
-class Interval(NamedTuple):
-    """A run of flagged steps.
+class _Triple(NamedTuple):
+    start: Any
+    end: Any
+    score: float
+
+
+class Interval(_Triple):
+    """A span of odd steps. It unpacks and compares as ``(start, end, score)``.
 
     Attributes
     ----------
@@ -17,28 +31,116 @@ class Interval(NamedTuple):
         The times of its first and its last step, or their rows if the series has no times.
     score : float
         The highest score in it.
+    peak : as `start`
+        The step that has this score.
+    is_clear : bool
+        Whether it is a clear case, and not only among the least usual.
+    reason : {"spike", "level", "frozen", "gap", "rhythm"} or None
+        What is odd. Only `TimeSeriesDetector` tells this and the channel.
+    channel : name, position or None
+        Where it is oddest.
+    series : value, tuple or None
+        Its value of ``by``.
     """
 
-    start: Any
-    end: Any
-    score: float
+    peak: Any = None
+    is_clear: bool = False
+    reason: str | None = None
+    channel: Any = None
+    series: Any = None
+
+    def __repr__(self) -> str:
+        fields = {**self._asdict(), **vars(self)}
+        return f"Interval({', '.join(f'{k}={v!r}' for k, v in fields.items() if v is not None)})"
 
 
-def ranked_intervals(
-    scores: HostArray, labels: HostArray, timeline: Timeline | None, max_gap: int, as_rows: bool
+class Findings(NamedTuple):
+    """What a detector has found out about each row of a series, beside its score."""
+
+    timeline: Timeline | None
+    groups: Groups | None
+    causes: Array | None  # packed
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SeriesResult:
+    """What a detector finds in a series.
+
+    Attributes
+    ----------
+    scores, labels : arrays of shape (n_steps,)
+        In the order of the input's rows, and in its library. The label 1 marks a flagged step.
+    decision_threshold : float
+        The score above which a step is flagged.
+    clear_threshold : float
+        The score from which a span is a clear case. A clean series has about none.
+    """
+
+    scores: Array
+    labels: Array
+    decision_threshold: float
+    clear_threshold: float
+    _findings: Findings
+    _channels: Sequence[Any]
+
+    @cached_property
+    def n_clear(self) -> int:
+        """The number of clear cases. They are the highest of the spans."""
+        return sum(span.is_clear for span in self.intervals(as_rows=True))
+
+    def intervals(self, *, max_gap: int = 0, as_rows: bool = False) -> list[Interval]:
+        """Return the spans, as `SeriesDetector.intervals` does."""
+        max_gap, as_rows = check_count("max_gap", max_gap, 0), check_flag("as_rows", as_rows)
+        own = self.scores, self.labels, self._findings, self._channels, self.clear_threshold
+        return _ranked(*own, max_gap, as_rows)
+
+    def __repr__(self) -> str:
+        n_spans, n_steps = len(self.intervals(as_rows=True)), self.scores.shape[0]
+        return f"<SeriesResult: {n_spans:,} span(s) in {n_steps:,} steps, {self.n_clear:,} clear>"
+
+
+def _ranked(
+    scores: Array,
+    labels: Array,
+    findings: Findings,
+    channels: Sequence[Any],
+    clear: float,
+    max_gap: int,
+    as_rows: bool,
 ) -> list[Interval]:
-    """Merge flagged rows that are at most `max_gap` steps apart in time."""
-    order = None if timeline is None else timeline.order()
-    steps = np.flatnonzero(labels if order is None else labels[order])
-    if len(steps) == 0:
-        return []
-    rows = steps if order is None else order[steps]
-    firsts = np.flatnonzero(np.concat([[True], np.diff(steps) - 1 > max_gap]))
-    lasts = np.append(firsts[1:], len(steps)) - 1
-    peaks = np.maximum.reduceat(scores[rows], firsts)
-    ranking = np.argsort(-peaks, kind="stable")
-    starts, ends = (
-        edges.tolist() if timeline is None or as_rows else timeline.at(edges)
-        for edges in (rows[firsts[ranking]], rows[lasts[ranking]])
+    timeline, groups, codes = findings
+    order = step_order(timeline, groups)
+    rows = np.arange(scores.shape[0]) if order is None else order
+    scores, is_flagged = to_host(scores)[rows], to_host(labels)[rows] > 0
+    series = np.zeros(len(rows), np.int32) if groups is None else groups.numbers[rows]
+    causes = None if codes is None else Causes.unpacked(to_host(codes)[rows])
+    if causes is None:
+        spans = runs(is_flagged, series)
+    else:
+        spans = tight_spans(scores, is_flagged, causes, series, clear)
+    spans = spans.within(max_gap, series)
+    peaks = spans.peaks(scores)
+
+    def times(steps: HostArray) -> list[Any]:
+        return rows[steps].tolist() if timeline is None or as_rows else timeline.at(rows[steps])
+
+    details = {"peak": times(peaks), "is_clear": (scores[peaks] >= clear).tolist()}
+    if causes is not None:
+        details["reason"] = [REASONS[reason] for reason in reasons_of(spans, peaks, causes)]
+        details["channel"] = [channels[channel] for channel in causes.channel[peaks]]
+    if groups is not None:
+        details["series"] = [groups.names[number] for number in series[peaks]]
+    intervals = list(map(Interval, times(spans.firsts), times(spans.lasts), scores[peaks].tolist()))
+    for interval, *values in zip(intervals, *details.values(), strict=True):
+        vars(interval).update(zip(details, values, strict=True))
+    return sorted(intervals, key=lambda interval: -interval.score)
+
+
+def count_spans(spans: Sequence[Interval]) -> str:
+    """Return how many of the spans are clear cases, and how many are not."""
+    n_clear = sum(span.is_clear for span in spans)
+    clear = f"{n_clear:,} clear case{'s' * (n_clear != 1)}" if n_clear else "no clear case"
+    more = len(spans) - n_clear
+    return clear + f", and {more:,} that {'is' if more == 1 else 'are'} only the least usual" * (
+        more > 0
     )
-    return list(map(Interval, starts, ends, peaks[ranking].tolist()))

@@ -90,13 +90,13 @@ class LSTMDetector(ForecastDetector):
     def window_(self) -> int:
         return int(self.model_.forecaster.context)
 
-    def _fit_forecaster(self, z: HostArray) -> tuple[LSTMForecaster, HostArray]:
+    def _fit_forecaster(self, z: Array) -> tuple[LSTMForecaster, HostArray]:
         window = given_window(self.window) or min(choose_window("auto", z), _LONGEST_AUTO)
         check_length(z, 2 * window + 1, f"A fit with a window of {window}")
         channels, hidden = z.shape[1], check_count("hidden_size", self.hidden_size)
         size = (channels + hidden) * (window * _TRAINING_ROWS + 8 * hidden)
         check_model_size(size, "window or hidden_size")
-        rng, is_unseen = generator(self.random_state), held_out(len(z), window)
+        rng, is_unseen = generator(self.random_state), held_out(z.shape[0], window)
         network = train(
             self,
             LSTM.drawn(rng, channels, hidden),

@@ -36,6 +36,12 @@ class Timeline(NamedTuple):
             return dates.shifted(instants, dates.utc_offsets(instants, zone))
         return instants if instants.dtype.kind == "M" else None
 
+    def by_the_clock_of(self, fitted: "Timeline | None") -> "Timeline":
+        """Return the times in the zone of `fitted`. Bare offsets may be summer and winter time."""
+        if fitted is None or not (self.zone and fitted.zone) or fitted.offsets is not None:
+            return self
+        return Timeline(self.times, fitted.zone) if "/" in self.zone + fitted.zone else self
+
     def order(self) -> HostArray | None:
         """Return the rows from the earliest to the latest, or None if they are so already."""
         if np.all(self.times[1:] >= self.times[:-1]):

@@ -10,7 +10,8 @@ from tqdm.auto import tqdm
 
 from xpod._typing import Array, HostArray
 from xpod.algorithms.series.units import bounded
-from xpod.algorithms.series.windows import windows_of
+from xpod.algorithms.series.windows import windows_at, windows_of
+from xpod.backends import backend_for, to_host
 from xpod.engine.checks import check_count
 from xpod.timeseries.extra import need
 
@@ -34,7 +35,7 @@ def train(
     settings: Settings,
     network: Network,
     errors_of: Callable[..., tuple[Array, Array]],
-    z: HostArray,
+    z: Array,
     is_unseen: HostArray,
     *,
     window: int,
@@ -53,19 +54,17 @@ def train(
     need(settings, "jax", "optax")
     from xpod.backends.jax_training import descend
 
-    if not z.any():  # a constant series, which an untrained network gets exactly right
+    if not backend_for(z).xp.any(z != 0):  # an untrained network gets a constant series right
         return network
-
-    windows = windows_of(bounded(z).astype(np.float32), window)
 
     def batch(counts: HostArray, ends: HostArray, *shape: int) -> tuple[HostArray, ...]:
         starts = np.maximum(rng.choice(ends, shape) - (window - 1), 0)
-        clean = windows[starts]
+        clean = bounded(to_host(windows_at(z, starts, window))).astype(np.float32)
         noisy = clean + noise * rng.standard_normal(clean.shape, np.float32) if noise else clean
         return noisy, clean, windows_of(counts[:, None], window)[starts]
 
     unseen = batch(is_unseen, np.flatnonzero(is_unseen), _UNSEEN_BATCHES * batch_size)
-    is_seen, every_end = ~is_unseen, np.arange(window - 1, len(z))
+    is_seen, every_end = ~is_unseen, np.arange(window - 1, z.shape[0])
     epochs = (batch(is_seen, every_end, _BATCHES, batch_size) for _ in range(max_epochs))
     best, lowest, waited = network, math.inf, 0
     label, is_quiet = type(settings).__name__, not settings.verbose

@@ -3,18 +3,18 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
 from sklearn.base import clone
 
-from xpod._typing import HostArray, Seed
+from xpod._typing import Array, Seed
 from xpod.algorithms.series.period import choose_window
-from xpod.algorithms.series.windows import check_length, covering_means, streaming, windows_of
-from xpod.backends import Backend, to_host
+from xpod.algorithms.series.windows import check_length, covering_means, window_blocks, windows_of
+from xpod.backends import HOST, backend_for, to_host
 from xpod.config import get_config
 from xpod.data.rows import Rows
 from xpod.detectors.base import TableDetector
 from xpod.detectors.pca import PCADetector
 from xpod.engine.checks import check_count
+from xpod.engine.executor import Executor
 from xpod.engine.thresholds import scores_only
 from xpod.savable import require, saved_as
 from xpod.timeseries.base import SeriesDetector
@@ -28,15 +28,11 @@ class WindowModel(NamedTuple):
     window: int
 
     @classmethod
-    def fit(
-        cls, detector: Any, window: int, values: HostArray, backend: Backend
-    ) -> tuple["WindowModel", HostArray]:
+    def fit(cls, detector: Any, window: int, values: Array) -> tuple["WindowModel", Array]:
         """Fit `detector` itself, and return the model and the score of each step."""
         check_length(values, window + 1, f"A fit with a window of {window}")
-        windows = windows_of(values, window)
-        is_ours = isinstance(detector, TableDetector)
         with scores_only():
-            detector.fit(Rows(windows, streaming(backend)) if is_ours else windows)
+            detector.fit(_all_windows(detector, values, window))
         if not hasattr(detector, "decision_scores_"):
             raise TypeError(
                 f"{type(detector).__name__} has no decision_scores_. Windowed takes a detector "
@@ -44,15 +40,16 @@ class WindowModel(NamedTuple):
             )
         return cls(detector, window), _by_step(detector.decision_scores_, window)
 
-    def score(self, values: HostArray, backend: Backend) -> HostArray:
+    def score(self, values: Array, executor: Executor) -> Array:
         """Return the score of each step."""
         check_length(values, self.window, f"A window of {self.window}")
-        windows, score = windows_of(values, self.window), self.detector.decision_function
-        if isinstance(self.detector, TableDetector):
-            return _by_step(score(Rows(windows, streaming(backend))), self.window)
-        size = max(1, get_config().working_bytes // (32 * windows.shape[1]))
-        parts = [score(windows[start : start + size]) for start in range(0, len(windows), size)]
-        return _by_step(np.concat(parts), self.window)
+        score = self.detector.decision_function
+        if not isinstance(self.detector, TableDetector):
+            values = to_host(values)
+        elif backend_for(values) is HOST:
+            return _by_step(score(windows_of(values, self.window)), self.window)
+        parts = list(map(score, window_blocks(values, self.window)))
+        return _by_step(backend_for(values).xp.concat(parts), self.window)
 
     def check_for(self, n_channels: int) -> None:
         require(isinstance(self.detector, TableDetector), "the windows' detector is missing")
@@ -60,9 +57,20 @@ class WindowModel(NamedTuple):
         require(self.detector.n_features_in_ == width, "the window does not fit its detector")
 
 
-def _by_step(scores: Any, window: int) -> HostArray:
-    scores = to_host(scores)
-    if not np.isfinite(scores).all():
+def _all_windows(detector: Any, values: Array, window: int) -> Any:
+    """Return the windows as rows. A device has no view of them, so it gets a copy if that fits."""
+    home = backend_for(values)
+    if home is HOST or not isinstance(detector, TableDetector):
+        return windows_of(to_host(values), window)
+    if 8 * window * values.shape[0] * values.shape[1] > get_config().max_model_memory * 2**20:
+        return Rows(windows_of(to_host(values), window), home)  # sent there block by block
+    return home.xp.concat(list(window_blocks(values, window)))
+
+
+def _by_step(scores: Any, window: int) -> Array:
+    xp = backend_for(scores).xp
+    scores = xp.asarray(scores)
+    if not xp.all(xp.isfinite(scores)):
         raise ValueError("The detector gave a window a score that is not finite.")
     return covering_means(scores, window)
 
@@ -124,7 +132,7 @@ class Windowed(SeriesDetector):
     def detector_(self) -> Any:
         return self.model_.detector
 
-    def _fit_steps(self, values: HostArray, backend: Backend) -> tuple[WindowModel, HostArray]:
+    def _fit_steps(self, values: Array, executor: Executor) -> tuple[WindowModel, Array]:
         given = PCADetector() if self.detector is None else self.detector
         is_detector = hasattr(given, "decision_function") and not isinstance(given, type)
         if not is_detector or isinstance(given, SeriesDetector):
@@ -134,7 +142,4 @@ class Windowed(SeriesDetector):
         detector = clone(given)
         if self.random_state is not None and "random_state" in detector.get_params():
             detector.set_params(random_state=self.random_state)
-        return WindowModel.fit(detector, choose_window(self.window, values), values, backend)
-
-    def _score_steps(self, values: HostArray, backend: Backend) -> HostArray:
-        return self.model_.score(values, backend)  # type: ignore[no-any-return]
+        return WindowModel.fit(detector, choose_window(self.window, values), values)

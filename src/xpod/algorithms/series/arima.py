@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpod._typing import HostArray
-from xpod.backends import Backend
+from xpod._typing import Array, HostArray
+from xpod.backends import to_host
 from xpod.backends.threads import PROCESS_SETTINGS
+from xpod.engine.executor import Executor
 from xpod.savable import check_floats, check_integers, require, saved_as
 
 Order = tuple[int, int, int]
@@ -61,7 +62,8 @@ class ARIMA(NamedTuple):
     def context(self) -> int:
         return max(sum(process.order[:2]) for process in self.processes)
 
-    def errors(self, z: HostArray, backend: Backend, n_jobs: int | None) -> HostArray:
+    def errors(self, z: Array, executor: Executor) -> HostArray:
+        z = to_host(z)  # each error depends on those before it, so a device would not help
         count, pairs = len(z) - self.context, zip(self.processes, z.T, strict=True)
         return np.stack([process.errors(channel)[-count:] for process, channel in pairs], axis=1)
 

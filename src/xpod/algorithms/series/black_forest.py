@@ -7,10 +7,11 @@ import numpy as np
 from xpod._typing import Array, HostArray
 from xpod.algorithms.forest import NO_CUT
 from xpod.algorithms.series.units import bounded
-from xpod.algorithms.series.windows import score_windows, windows_of
-from xpod.backends import Backend
+from xpod.algorithms.series.windows import score_windows, windows_at
+from xpod.backends import backend_for, to_host
 from xpod.backends.threads import map_in_threads
 from xpod.engine.checks import check_count, check_model_size
+from xpod.engine.executor import Executor
 from xpod.kernels.ensembles import Cost
 from xpod.kernels.scaling import Scaling, no_scaling
 from xpod.kernels.trees import Trees, descend
@@ -41,12 +42,13 @@ class BlackForest(NamedTuple):
     context: int
     channels: list[Trees]  # the same cuts, with each channel's own leaves
 
-    def errors(self, z: HostArray, backend: Backend, n_jobs: int | None) -> HostArray:
+    def errors(self, z: Array, executor: Executor) -> Array:
+        xp, width = backend_for(z).xp, self.context * z.shape[1]
         # scikit-learn cuts float32 values. Rounded so, they take the same side on any backend.
-        lags = windows_of(z[:-1].astype(np.float32).astype(z.dtype), self.context)
-        models = (_Forecast(no_scaling(lags.shape[1]), trees) for trees in self.channels)
-        forecasts = [score_windows(model, lags, backend, n_jobs) for model in models]
-        return z[self.context :] - np.stack(forecasts, axis=1)  # type: ignore[no-any-return]
+        lags = xp.astype(xp.astype(z[:-1, :], xp.float32), z.dtype)
+        models = (_Forecast(no_scaling(width), trees) for trees in self.channels)
+        forecasts = [score_windows(model, lags, self.context, executor) for model in models]
+        return z[self.context :, :] - xp.stack(forecasts, axis=1)
 
     def check_for(self, n_channels: int) -> None:
         require(len(self.channels) == n_channels, "a channel has no trees")
@@ -56,8 +58,9 @@ class BlackForest(NamedTuple):
 
 
 def fit(
-    z: HostArray,
+    z: Array,
     targets: HostArray,
+    executor: Executor,
     *,
     window: int,
     n_forests: int,
@@ -65,7 +68,6 @@ def fit(
     column_share: float,
     depth: int,
     rng: np.random.Generator,
-    n_jobs: int | None,
 ) -> BlackForest:
     """Grow forests that forecast the steps numbered in `targets`, none below `window`."""
     from sklearn.ensemble import RandomForestRegressor
@@ -73,7 +75,6 @@ def fit(
     n_channels, width = z.shape[1], window * z.shape[1]
     size = n_forests * n_trees * 2**depth * n_channels * 3 + _ROWS_PER_FOREST * width
     check_model_size(size, "n_estimators, n_trees, max_depth or window")
-    lags = windows_of(z.astype(np.float32), window)
     n_rows, n_columns = min(len(targets), _ROWS_PER_FOREST), max(1, round(column_share * width))
     draws = [
         (rng.choice(targets, n_rows), rng.permutation(width)[:n_columns], int(rng.integers(2**32)))
@@ -90,13 +91,14 @@ def fit(
             max_samples=min(n_rows, _ROWS_PER_TREE),
             random_state=seed,
         )
-        wanted = bounded(z[steps])
-        forest.fit(
-            lags[np.ix_(steps - window, columns)], wanted if n_channels > 1 else wanted[:, 0]
-        )
+        with backend_for(z).active():
+            rows = to_host(windows_at(z, steps - window, window + 1))
+        lags, wanted = rows[:, columns].astype(np.float32), bounded(rows[:, width:])
+        forest.fit(lags, wanted if n_channels > 1 else wanted[:, 0])
         return [as_heap(tree.tree_, columns, depth) for tree in forest.estimators_]
 
-    heaps = [heap for forest in map_in_threads(grow, range(n_forests), n_jobs) for heap in forest]
+    forests = map_in_threads(grow, range(n_forests), executor.n_jobs)
+    heaps = [heap for forest in forests for heap in forest]
     columns, offsets, leaves = map(np.stack, zip(*heaps, strict=True))
     channels = [
         Trees(columns[..., None], None, offsets, leaves[..., channel] / len(heaps))

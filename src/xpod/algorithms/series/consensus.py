@@ -1,181 +1,182 @@
-"""The default for series: two views of each window, at three scales."""
+"""The default for series: several views of its windows at many scales, and checks of its steps.
 
-from typing import NamedTuple
+It works on stacked series (steps, series, channels), which end together. Shorter ones begin
+with padding, and nothing that is learnt or scored for one depends on another.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
-from xpod._typing import HostArray, Seed
-from xpod.algorithms import lesinn
-from xpod.algorithms.sampling import draw_samples, generator
-from xpod.algorithms.scaling import fit_scaling
+from xpod._typing import Array, HostArray
 from xpod.algorithms.series import autoregression
-from xpod.algorithms.series.forecasts import ResidualModel, fit_residuals
-from xpod.algorithms.series.period import PLAIN_WINDOW, find_period
-from xpod.algorithms.series.units import fit_units
-from xpod.algorithms.series.windows import (
-    check_length,
-    covering_means,
-    moving_rms,
-    moving_sums,
-    streaming,
-)
-from xpod.backends import Backend
-from xpod.data.rows import Rows
-from xpod.engine.checks import check_count
+from xpod.algorithms.series.autoregression import Autoregression
+from xpod.algorithms.series.baseline import Steps
+from xpod.algorithms.series.calibration import fit_scale, sample_starts
+from xpod.algorithms.series.features import POINTS, Signals
+from xpod.algorithms.series.plan import Plan
+from xpod.algorithms.series.signals import LEAD_IN, derive_signals, features_at
+from xpod.algorithms.series.spikes import Departures, SpikeLimits, departures, fit_limits
+from xpod.algorithms.series.views import Scale
+from xpod.algorithms.series.votes import Votes, tally, vote
+from xpod.algorithms.series.windows import beside
+from xpod.backends import backend_for
+from xpod.engine.checks import check_model_size
 from xpod.engine.executor import Executor
-from xpod.engine.scorer import Scorer
+from xpod.engine.placement import to_device
+from xpod.engine.runners import runner_for
 from xpod.savable import check_floats, require, saved_as
 
-_SUMMARIES = 4  # of each channel
-_SUBSAMPLES, _SUBSAMPLE_SIZE = 100, 8
-_STRETCHES = 16
-_MOST_LAGS, _MOST_REGRESSORS, _STEPS_PER_REGRESSOR = 32, 256, 50
-_FEWEST_WINDOWS = 16  # of the middle scale, side by side in a series
-_LEAST_SPREAD = 1e-3  # both views are in units near 1, so anything less is no signal
+Record = TypeVar("Record")
+
+# A match must come from another part of the series, or a long anomaly would match itself.
+_WINDOWS_APART, _PARTS_APART = 4, 8
+_BLOCK_ROWS, _FEWEST_WINDOWS = 2**14, 64
 
 
-@saved_as("record.consensus_scale")
-class Scale(NamedTuple):
-    """One window length, and what its two views usually score."""
+@saved_as("record.series_consensus")
+class Consensus(NamedTuple):
+    """The views of several series. Every array has the series as its first axis."""
 
-    window: int
-    summaries: lesinn.LeSiNNModel
-    medians: HostArray  # (2,)
-    spreads: HostArray  # (2,) from the median to the 90th percentile
-
-    def vote(self, views: list[HostArray]) -> HostArray:
-        first, second = (
-            (view - median) / spread
-            for view, median, spread in zip(views, self.medians, self.spreads, strict=True)
-        )
-        return (first + second) / 2  # type: ignore[no-any-return]
-
-    def check_for(self, n_channels: int) -> None:
-        check_count("window", self.window)
-        width = self.summaries.scaling.n_features
-        require(width == _SUMMARIES * n_channels, "the summaries are of other channels")
-        check_floats("medians", self.medians, 2)
-        check_floats("spreads", self.spreads, 2)
-        require((self.spreads >= _LEAST_SPREAD).all(), "a spread is too small")
-
-
-@saved_as("record.consensus")
-class ConsensusModel(NamedTuple):
-    """A linear forecaster, and the scales from the shortest to the longest."""
-
-    forecast: ResidualModel
+    forecast: Autoregression
     scales: list[Scale]
+    lengths: Array  # (series,) of the training series
+    spikes: SpikeLimits | None  # without them, a score is the plain sum of the views
 
-    def score(self, values: HostArray, backend: Backend, n_jobs: int | None) -> HostArray:
-        """Return the mean vote for each step."""
-        longest = max(scale.window for scale in self.scales)
-        check_length(values, longest, f"A window of {longest}")
-        z, squares = (
-            self.forecast.units.of(values),
-            self.forecast.score(values, backend, n_jobs) ** 2,
-        )
-        total = np.zeros(len(z))
-        for scale in self.scales:
-            rarity = _rarity(scale.summaries, summarise(z, scale.window), backend, n_jobs)
-            total += scale.vote(_views(rarity, squares, scale.window))
-        return total / len(self.scales)
+    @property
+    def stride(self) -> int:
+        """The longest stride. The number of steps must be a multiple of it."""
+        return max(scale.stride for scale in self.scales)
 
-    def check_for(self, n_channels: int) -> None:
+    def of_series(self, chosen: HostArray) -> "Consensus":
+        """Return the model of some of the series."""
+        return _each_array(lambda array: array[chosen], self)
+
+    def score(self, steps: Steps, ends: HostArray, executor: Executor) -> tuple[Array, Array]:
+        """Return the scores (steps, series) and the packed causes.
+
+        `ends` is how many steps after its training series each one ends.
+        """
+        if self.spikes is None:
+            signals = derive_signals(steps.z, steps.doubt, self.forecast, 0)
+            return self._judge(steps, None, signals, ends, executor)
+        found = backend_for(steps.z).compile(departures)(steps.z)
+        z = beside(self.spikes, steps.z).tamed(found)
+        signals = derive_signals(z, steps.doubt, self.forecast, LEAD_IN)
+        model = self._replace(scales=[scale.for_new_steps(self.lengths) for scale in self.scales])
+        return model._judge(steps, found, signals, ends, executor)
+
+    def _judge(
+        self,
+        steps: Steps,
+        found: Departures | None,
+        signals: Signals,
+        ends: HostArray,
+        executor: Executor,
+    ) -> tuple[Array, Array]:
+        z, n_steps = signals.z, signals.z.shape[0]
+        fitting = [scale for scale in self.scales if scale.window <= n_steps]
+        backend = backend_for(z)
+
+        def placed(array: HostArray) -> Array:  # stored windows are large, and stay narrow
+            return to_device(array, backend, min(array.dtype, backend.float_of(z)))
+
+        scales, spikes = _each_array(placed, (fitting, self.spikes))
+        votes = _votes(scales, signals, ends - n_steps, self.lengths, executor)
+        views, sizes = [scale.views for scale in scales], tuple(scale[:2] for scale in scales)
+        return backend.compile(tally, "sizes")(votes, views, steps, found, spikes, sizes=sizes)
+
+    def check_for(self, n_series: int, n_channels: int) -> None:
+        self.forecast.check_for(n_series, n_channels)
+        check_floats("lengths", self.lengths, n_series)
+        require((self.lengths >= 1).all(), "a length is not positive")
         require(isinstance(self.scales, list) and self.scales, "there are no scales")
-        self.forecast.check_for(n_channels)
         for scale in self.scales:
             require(isinstance(scale, Scale), "a scale has a wrong type")
-            scale.check_for(n_channels)
+            scale.check_for(n_series, n_channels)
+        if self.spikes is not None:
+            require(isinstance(self.spikes, SpikeLimits), "the spikes' limits have a wrong type")
+            self.spikes.check_for(n_series, n_channels)
+
+    @classmethod
+    def fit(
+        cls,
+        steps: Steps,
+        lengths: HostArray,
+        is_drifting: HostArray,
+        plan: Plan,
+        seed: int,
+        executor: Executor,
+    ) -> tuple["Consensus", tuple[Array, Array]]:
+        """Return the model, and the scores and causes of the training steps."""
+        backend, (n_steps, n_series, n_channels) = backend_for(steps.z), steps.z.shape
+        views, lags = list(plan.views().items()), plan.lags(n_channels)
+        n_stored = sum(plan.n_stored(window, n_channels) for window, _ in views)
+        check_model_size(2 * POINTS * n_stored * n_series * n_channels, "the number of channels")
+
+        def sampled(count: int, window: int, lead_in: int = 0) -> HostArray:
+            """Return starts (count, series). A series gets the same ones in any company."""
+            n_windows = np.maximum(lengths - window - lead_in + 1, 1)
+            starts = sample_starts(np.random.default_rng([seed, window]), count, n_windows)
+            return n_steps - window + 1 - n_windows + starts  # type: ignore[no-any-return]
+
+        found = backend.compile(departures)(steps.z)
+        spikes = fit_limits(found, sampled(plan.n_sampled, 1).T, is_drifting)
+        z = beside(spikes, steps.z).tamed(found)
+        forecast = autoregression.fit(z, sampled(plan.n_sampled, lags + 1).T, lags, is_drifting)
+        signals = derive_signals(z, steps.doubt, forecast.in_sample(plan.n_sampled), LEAD_IN)
+
+        def fit_one(number: int) -> Scale:
+            window, weights = views[number]
+            starts = sampled(plan.n_stored(window, n_channels), window, LEAD_IN)
+            features = features_at(signals, starts, window, tuple(weights))
+            apart = np.maximum(_WINDOWS_APART * window, lengths // _PARTS_APART)
+            apart = np.minimum(apart, np.maximum(lengths - window, 0) // 3 + 1.0)  # leaves matches
+            return fit_scale(window, weights, features, starts - n_steps, apart, is_drifting)
+
+        scales = runner_for(backend).map(fit_one, range(len(views)), executor.n_jobs)
+        model = cls(forecast, scales, lengths.astype(float), spikes)
+        return model, model._judge(steps, found, signals, np.zeros(n_series), executor)
 
 
-def middle_window(values: HostArray) -> int:
-    """Return 100, or half a longer period so that the longest scale spans a whole one."""
-    window = max(PLAIN_WINDOW, (find_period(values) or 0) // 2)
-    return max(1, min(window, len(values) // _FEWEST_WINDOWS))
+def _each_array(function: Callable[[Array], Array], record: Record) -> Record:
+    """Return records, lists and dicts with `function` applied to each NumPy array in them."""
+    if isinstance(record, dict):
+        return {key: _each_array(function, part) for key, part in record.items()}  # type: ignore[return-value]
+    if isinstance(record, list | tuple):
+        parts = [_each_array(function, part) for part in record]
+        return getattr(record, "_make", type(record))(parts)
+    return function(record) if isinstance(record, np.ndarray) else record
 
 
-def fit(
-    values: HostArray, window: int, seed: Seed, backend: Backend, n_jobs: int | None
-) -> tuple[ConsensusModel, HostArray]:
-    """Return a model with half, one and two times `window`, and the score of each step."""
-    check_length(values, 2 * window + 1, f"A fit with windows of up to {2 * window}")
-    n_steps, n_channels = values.shape
-    rng, units = generator(seed), fit_units(values)
-    z = units.of(values)
+def _votes(
+    scales: list[Scale], signals: Signals, origin: HostArray, lengths: HostArray, executor: Executor
+) -> list[Votes]:
+    """Return the votes of each scale, a block at a time. The first step lies at `origin`."""
+    backend, (n_steps, n_series, n_channels) = backend_for(signals.z), signals.z.shape
+    rows = backend.scratch_bytes // 512 if backend.is_accelerator else _BLOCK_ROWS
+    size = max(_FEWEST_WINDOWS, rows // (n_series * n_channels))
+    blocks = [
+        (number, first)
+        for number, (window, stride, *_) in enumerate(scales)
+        for first in range(0, n_steps - window + 1, size * stride)
+    ]
 
-    regressors = min(_MOST_REGRESSORS, n_steps // _STEPS_PER_REGRESSOR)
-    linear = autoregression.fit(z, max(1, min(_MOST_LAGS, window, regressors // n_channels)), rng)
-    forecast, distances = fit_residuals(units, linear, linear.errors(z, backend, n_jobs), None)
+    def vote_on(block: int) -> Votes:
+        number, first = blocks[block]
+        window, stride, *arrays = scales[number]
+        stop = min(first + (size - 1) * stride + window, n_steps)
+        part = Signals(*(signal[first:stop, ...] for signal in signals))
+        compiled = backend.compile(vote, "window", "stride")
+        starts = origin + np.arange(first, stop - window + 1, stride)[:, None]
+        # Beyond the training series, places are mirrored back into it. A new window then lacks
+        # some matches as a training window did, so that the threshold holds for it too.
+        starts = -np.abs((starts + lengths) % (2 * lengths) - lengths)
+        return compiled(part, beside(starts, part.z), arrays, window=window, stride=stride)
 
-    # Akaike's final prediction error: the steps that were fitted forecast better than new ones.
-    fitted = min(linear.weights.shape[0] - n_channels / 2, n_steps / 2)
-    squares = distances**2 * (n_steps + fitted) / (n_steps - fitted)
-
-    scales, total = [], np.zeros(n_steps)
-    for size in (max(1, window // 2), window, 2 * window):
-        model, rarity = _fit_rarity(summarise(z, size), size, rng, backend, n_jobs)
-        views = _views(rarity, squares, size)
-        medians, highs = np.array([np.quantile(view, [0.5, 0.9]) for view in views]).T
-        scales.append(Scale(size, model, medians, np.maximum(highs - medians, _LEAST_SPREAD)))
-        total += scales[-1].vote(views)
-    return ConsensusModel(forecast, scales), total / len(scales)
-
-
-def summarise(z: HostArray, window: int) -> HostArray:
-    """Return each window's mean, deviation, highest and lowest value in every channel.
-
-    Unlike the values themselves, these do not change with where in a window something lies.
-    """
-    count = len(z) - window + 1
-    whole = slice(window // 2, window // 2 + count)  # the filters are centred
-    summaries = np.empty((count, z.shape[1], _SUMMARIES), z.dtype)
-    for channel, summary in zip(z.T, summaries.transpose(1, 2, 0), strict=True):
-        wide = channel.astype(np.float64)
-        high, low = (ends(wide, window)[whole] for ends in (maximum_filter1d, minimum_filter1d))
-        mean = np.clip(moving_sums(wide, window) / window, low, high)
-        variance = np.where(high > low, moving_sums(wide * wide, window) / window - mean * mean, 0)
-        for row, statistic in enumerate((mean, np.sqrt(np.maximum(variance, 0)), high, low)):
-            summary[row] = statistic
-    return summaries.reshape(count, -1)
-
-
-def _fit_rarity(
-    summaries: HostArray,
-    window: int,
-    rng: np.random.Generator,
-    backend: Backend,
-    n_jobs: int | None,
-) -> tuple[lesinn.LeSiNNModel, HostArray]:
-    """Fit LeSiNN, and score each stretch without the samples that overlap it.
-
-    A window is much like one that it overlaps, and a new series would have no such help.
-    """
-    scaling = fit_scaling(Rows(summaries), rng, standardize=False)
-    sampled = draw_samples(rng, len(summaries), min(_SUBSAMPLE_SIZE, len(summaries)), _SUBSAMPLES)
-    model = lesinn.from_subsamples(summaries[sampled], scaling, standardize=False)
-    parts, length = [], -(-len(summaries) // _STRETCHES)
-    for start in range(0, len(summaries), length):
-        is_near = (sampled > start - window) & (sampled < start + length + window - 1)
-        stretch = summaries[start : start + length]
-        parts.append(_rarity(_without(model, is_near), stretch, backend, n_jobs))
-    return model, np.concat(parts)
-
-
-def _rarity(
-    model: lesinn.LeSiNNModel, summaries: HostArray, backend: Backend, n_jobs: int | None
-) -> HostArray:
-    return Scorer(model).score(Rows(summaries), Executor(streaming(backend), n_jobs))  # type: ignore[no-any-return]
-
-
-def _without(model: lesinn.LeSiNNModel, is_near: HostArray) -> lesinn.LeSiNNModel:
-    """Return the model with the marked samples replaced by copies of the others."""
-    points = model.subsamples.points.copy()
-    if not is_near.all():
-        points[is_near] = np.resize(points[~is_near], points[is_near].shape)
-    return model._replace(subsamples=model.subsamples._replace(points=points))
-
-
-def _views(rarity: HostArray, squares: HostArray, window: int) -> list[HostArray]:
-    """Return, for each step, how rare its windows' summaries are and how badly they forecast."""
-    return [covering_means(view, window) for view in (rarity, moving_rms(squares, window))]
+    parts: dict[int, list[Votes]] = {}
+    voted = runner_for(backend).map(vote_on, range(len(blocks)), executor.n_jobs)
+    for (number, _), votes in zip(blocks, voted, strict=True):
+        parts.setdefault(number, []).append(votes)
+    return [Votes.joined(some) for some in parts.values()]

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpod._typing import Array, HostArray
-from xpod.algorithms.series.windows import score_windows, windows_of
-from xpod.backends import Backend, backend_for
+from xpod._typing import Array
+from xpod.algorithms.series.windows import padded, score_windows
+from xpod.backends import backend_for
 from xpod.engine.checks import check_count
+from xpod.engine.executor import Executor
 from xpod.kernels.ensembles import Cost
 from xpod.savable import check_floats, require, saved_as
 
@@ -138,11 +139,11 @@ class LSTMForecaster(NamedTuple):
     network: LSTM
     context: int
 
-    def errors(self, z: HostArray, backend: Backend, n_jobs: int | None) -> HostArray:
-        window = self.context
-        runs = windows_of(np.pad(z, ((0, -len(z) % window), (0, 0))), 2 * window, stride=window)
-        errors = score_windows(_Runs(self.network, np.zeros(window)), runs, backend, n_jobs)
-        return errors.reshape(-1, z.shape[1])[: len(z) - window]
+    def errors(self, z: Array, executor: Executor) -> Array:
+        window, (n_steps, n_channels) = self.context, z.shape
+        runs, whole = _Runs(self.network, np.zeros(window)), padded(z, 0, -n_steps % window)
+        errors = score_windows(runs, whole, 2 * window, executor, stride=window)
+        return backend_for(z).xp.reshape(errors, (-1, n_channels))[: n_steps - window, :]
 
     def check_for(self, n_channels: int) -> None:
         check_count("window", self.context)

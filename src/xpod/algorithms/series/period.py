@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from xpod._typing import HostArray
+from xpod._typing import Array, HostArray
 from xpod.algorithms.series.units import fit_units
+from xpod.backends import to_host
 from xpod.engine.checks import check_count
 
 _MOST_STEPS = 2**17  # that are looked at
@@ -18,13 +19,13 @@ _ERRORS = 3.0  # standard errors that a rise must pass
 _NEARLY_BEST = 0.7  # the best rise may be a multiple of the period
 _SHORTEST_WINDOW = 16
 _LONGEST_PERIOD = 512
-PLAIN_WINDOW = 100
+_PLAIN_WINDOW = 100
 _FEWEST_WINDOWS = 8  # side by side in a series
 
 
-def find_period(values: HostArray, longest: int = _MOST_STEPS) -> int | None:
+def find_period(values: Array, longest: int = _MOST_STEPS) -> int | None:
     """Return the first lag at which the channels' mean autocorrelation clearly recurs."""
-    values = values[-_MOST_STEPS:]
+    values = to_host(values[max(0, values.shape[0] - _MOST_STEPS) :, :])
     n_steps = len(values)
     if n_steps < 4 * _FEWEST_CYCLES:
         return None
@@ -66,7 +67,7 @@ def given_window(window: Any) -> int | None:
     return check_count('window, unless it is "auto",', window)
 
 
-def choose_window(window: Any, values: HostArray) -> int:
+def choose_window(window: Any, values: Array) -> int:
     """Return the `window` parameter as a number of steps.
 
     "auto" is the period, or enough whole periods to make 16 steps. It is 100 without a period
@@ -75,5 +76,5 @@ def choose_window(window: Any, values: HostArray) -> int:
     if given := given_window(window):
         return given
     period = find_period(values, _LONGEST_PERIOD)
-    chosen = PLAIN_WINDOW if period is None else period * math.ceil(_SHORTEST_WINDOW / period)
-    return max(1, min(chosen, len(values) // _FEWEST_WINDOWS))
+    chosen = _PLAIN_WINDOW if period is None else period * math.ceil(_SHORTEST_WINDOW / period)
+    return max(1, min(chosen, values.shape[0] // _FEWEST_WINDOWS))

@@ -11,7 +11,8 @@ from tests.timeseries.conftest import SMALL, WINDOW, fitted_on_waves, waves
 from xpod.algorithms.series import black_forest
 from xpod.algorithms.series.forecasts import held_out
 from xpod.algorithms.series.windows import windows_of
-from xpod.backends import HOST, backend_for
+from xpod.backends import backend_for
+from xpod.engine.executor import Executor
 from xpod.engine.placement import to_device
 from xpod.kernels.trees import Trees
 from xpod.timeseries import ARIMADetector, DWTMLEADDetector
@@ -64,7 +65,7 @@ def test_the_lstm_follows_its_equations():
             cell = expit(f) * cell + expit(i) * np.tanh(g)
             state = expit(o) * np.tanh(cell)
         expected.append(z[step] - np.append(latest, state) @ head.weights - head.bias)
-    np.testing.assert_allclose(model.forecaster.errors(z, HOST, None), expected, atol=1e-12)
+    np.testing.assert_allclose(model.forecaster.errors(z, Executor()), expected, atol=1e-12)
 
 
 def test_the_forward_passes_run_in_any_library(xp):
@@ -83,7 +84,7 @@ def test_the_networks_learn_the_cycle():
     new = waves(seed=1)  # whose noise is 0.14 of its deviation
     assert fitted_on_waves("autoencoder").decision_function(new).mean() < 0.2
     model = fitted_on_waves("lstm").model_
-    assert model.forecaster.errors(model.units.of(new), HOST, None).std() < 0.2
+    assert model.forecaster.errors(model.units.of(new), Executor()).std() < 0.2
 
 
 def test_training_stops_early_and_shows_its_progress(capsys, rng):
@@ -117,7 +118,7 @@ def test_our_descent_forecasts_as_scikit_learn_does(depth, rng):
     channels = [Trees(cuts[None, :, None], None, offsets[None], own[None]) for own in leaves.T]
     new = rng.integers(0, 9, (200, 2)) * 0.1  # half of these lie on cuts
     expected = new[3:] - tree.predict(windows_of(new[:-1], 3)[:, columns])
-    errors = black_forest.BlackForest(3, channels).errors(new, HOST, None)
+    errors = black_forest.BlackForest(3, channels).errors(new, Executor())
     np.testing.assert_allclose(errors, expected, atol=1e-12)
 
 
