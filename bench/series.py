@@ -1,6 +1,7 @@
-"""Speed of the series detectors beside aeon's: ``python -m bench.series FOLDER``.
+"""Speed of the series detectors: ``python -m bench.series [TABLE ...] [--aeon FOLDER]``.
 
-FOLDER holds ``timestamp,value,is_anomaly`` files. Each contender fits and scores all of them.
+The tables are stumpy, many and growth. With ``--aeon``, xpod and aeon also fit and score each
+``timestamp,value,is_anomaly`` file of FOLDER.
 """
 
 import argparse
@@ -8,6 +9,9 @@ import sys
 import tracemalloc
 from functools import partial
 from pathlib import Path
+
+import numpy as np
+import polars as pl
 
 import xpod
 from bench.series_data import generated, real_series
@@ -56,6 +60,46 @@ def against_aeon(folder: Path) -> int:
     return report.missed
 
 
+def stumpy() -> int:
+    from stumpy import stump
+
+    header = ["xpod, s", "STUMPY's stump, s", "Times as fast", "Target"]
+    report = Report(f"Fit and score 100,000 steps; STUMPY with a window of {WINDOW}", header)
+    values = generated("spike", 0, 100_000)[0][:, 0].copy()
+    calls = TimeSeriesDetector().fit, partial(stump, m=WINDOW)
+    for call in calls:
+        call(values[:2000])
+    own, theirs = best_times(*(partial(call, values) for call in calls))
+    ratio = theirs / own
+    report.row(f"{own:.2f}", f"{theirs:.2f}", f"{ratio:.1f}", report.target(ratio, least=10))
+    return report.missed
+
+
+def hourly_table(n_series: int, n_steps: int) -> pl.DataFrame:
+    steps = np.tile(np.arange(n_steps), n_series)
+    load = np.sin(steps * np.pi / 12) + np.random.default_rng(0).normal(0, 0.2, len(steps))
+    at = np.datetime64("2024", "us") + steps * np.timedelta64(1, "h")
+    return pl.DataFrame({"site": np.arange(n_series).repeat(n_steps), "at": at, "load": load})
+
+
+def many() -> int:
+    header = ["Steps of each", "1,000 series, s", "One as long as all, s", "Ratio", "Target"]
+    report, fit = Report("Many hourly series", header), TimeSeriesDetector(by="site").fit
+    fit(hourly_table(2, 200))
+    for n_steps in (200, 1000):
+        tables = hourly_table(1000, n_steps), hourly_table(1, 1000 * n_steps)
+        apart, whole = best_times(*(partial(fit, table) for table in tables))
+        ratio = apart / whole
+        report.row(
+            f"{n_steps:,}",
+            f"{apart:.2f}",
+            f"{whole:.2f}",
+            f"{ratio:.1f}",
+            report.target(ratio, most=2),
+        )
+    return report.missed
+
+
 def growth() -> int:
     header = ["Steps", "Seconds", "Peak MiB", "Time per step, relative", "Target"]
     report = Report("TimeSeriesDetector on one channel", header)
@@ -76,6 +120,12 @@ def growth() -> int:
 
 
 if __name__ == "__main__":
+    tables = {table.__name__: table for table in (stumpy, many, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    sys.exit(against_aeon(parser.parse_args().folder) + growth() > 0)
+    parser.add_argument("tables", nargs="*", default=list(tables), metavar="TABLE")
+    parser.add_argument("--aeon", type=Path, metavar="FOLDER")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.tables) - set(tables):
+        parser.error(f"the tables are {', '.join(tables)}, not {', '.join(unknown)}")
+    missed = sum(tables[name]() for name in arguments.tables)
+    sys.exit(missed + (against_aeon(arguments.aeon) if arguments.aeon else 0) > 0)

@@ -1,7 +1,8 @@
 """Accuracy of the series detectors: ``python -m bench.series_accuracy FOLDER [TABLE ...]``.
 
-FOLDER holds ``timestamp,value,is_anomaly`` files. The tables are aeon (which needs aeon), real
-and kinds.
+FOLDER holds the folders ``univariate`` and ``multivariate`` of ``X, y`` .npz files, and ``series``
+of ``timestamp,value,is_anomaly`` files. The tables are default, others, kinds, and aeon, which
+needs aeon.
 """
 
 import argparse
@@ -13,12 +14,13 @@ from sklearn.metrics import average_precision_score
 
 import xpod
 from bench.series import shared_with_aeon
-from bench.series_data import KINDS, generated, real_series
+from bench.series_data import KINDS, generated, labelled_series
 from bench.timing import Report
+from bench.vus import vus_pr, widest_buffer
 from xpod import timeseries as ts
 
 SEEDS = range(5)
-DEFAULT_TARGET = 0.55
+TARGETS = {"univariate": 0.74, "multivariate": 0.5, "series": 0.58}  # of the default's VUS-PR
 DETECTORS = {
     "`TimeSeriesDetector`": ts.TimeSeriesDetector(),
     "`Windowed`, PCA": ts.Windowed(),
@@ -42,7 +44,8 @@ def fitted_scores(detector, series):
     return [detector.fit(values).decision_scores_ for values, _ in series]
 
 
-def aeon(series):
+def aeon(folder):
+    series = [(values[:, 0], labels) for values, labels in labelled_series(folder / "series")]
     header = ["Detector", "xpod", "aeon", "Series with equal scores", "Target"]
     report = Report("Mean average precision beside aeon", header)
     for name, (ours, peer) in shared_with_aeon().items():
@@ -53,20 +56,36 @@ def aeon(series):
     return report.missed
 
 
-def real(series):
-    report = Report("Mean average precision", ["Detector", "Precision", "Target"])
-    variants = {
-        **{f"default, random_state={s}": ts.TimeSeriesDetector(random_state=s) for s in SEEDS[1:]},
-        **{f"default, window={w}": ts.TimeSeriesDetector(w) for w in (50, 100, 200)},
+def volumes(detector, series):
+    """Return the VUS-PR on each series, which is fitted and scored whole, without labels."""
+    pairs = zip(fitted_scores(detector, series), series, strict=True)
+    return np.array([vus_pr(y, scores, widest_buffer(X[:, 0])) for scores, (X, y) in pairs])
+
+
+def default(folder):
+    """The settings were chosen on the first, third, fifth... file, so the others test them."""
+    header = ["Folder", "Files", "VUS-PR", "Files used to tune", "The others", "Target"]
+    report = Report("TimeSeriesDetector", header)
+    for name, least in TARGETS.items():
+        own = volumes(ts.TimeSeriesDetector(), labelled_series(folder / name))
+        means = (f"{some.mean():.3f}" for some in (own, own[::2], own[1::2]))
+        report.row(name, len(own), *means, report.target(own.mean(), least=least))
+    return report.missed
+
+
+def others(folder):
+    report, series = (
+        Report("VUS-PR on series", ["Detector", "VUS-PR"]),
+        labelled_series(folder / "series"),
+    )
+    smoothed = {
         "LSTM, smoothing=100": ts.LSTMDetector(smoothing=100, random_state=0),
         "forest, smoothing=100": ts.RandomBlackForestDetector(smoothing=100, random_state=0),
         "ARIMA, smoothing=100": ts.ARIMADetector(smoothing=100),
     }
-    for name, detector in (DETECTORS | variants).items():
-        precision = mean_precision(fitted_scores(detector, series), series)
-        least = DEFAULT_TARGET if name == "`TimeSeriesDetector`" else None
-        report.row(name, f"{precision:.3f}", report.target(precision, least=least))
-    return report.missed
+    for name, detector in (DETECTORS | smoothed).items():
+        report.row(name, f"{volumes(detector, series).mean():.3f}")
+    return 0
 
 
 def found(scores, labels, reach=100):
@@ -91,12 +110,11 @@ def kinds(_):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (aeon, real, kinds)}
+    tables = {table.__name__: table for table in (default, others, kinds, aeon)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("tables", nargs="*", default=list(tables), metavar="TABLE")
+    parser.add_argument("tables", nargs="*", default=["default"], metavar="TABLE")
     arguments = parser.parse_args()
     if unknown := set(arguments.tables) - set(tables):
         parser.error(f"the tables are {', '.join(tables)}, not {', '.join(unknown)}")
-    labelled = [(values, labels) for _, values, labels in real_series(arguments.folder)]
-    sys.exit(sum(tables[name](labelled) for name in arguments.tables) > 0)
+    sys.exit(sum(tables[name](arguments.folder) for name in arguments.tables) > 0)

@@ -21,6 +21,13 @@ def real_series(folder: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         yield path.stem, values.copy(), labels.astype(int)
 
 
+def labelled_series(folder: Path) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return the values (steps, channels) and labels of such files, or of ``X, y`` .npz files."""
+    if paths := sorted(folder.glob("*.npz")):
+        return [(own["X"].astype(float), own["y"].astype(int)) for own in map(np.load, paths)]
+    return [(values[:, None], labels) for _, values, labels in real_series(folder)]
+
+
 def generated(kind: str | None, seed: int, n_steps: int = 4000) -> tuple[np.ndarray, np.ndarray]:
     """Return three channels with two anomalies of one kind, and the labels.
 
