@@ -69,6 +69,7 @@ def test_the_lstm_follows_its_equations():
 
 
 def test_the_forward_passes_run_in_any_library(xp):
+    pytest.importorskip("optax")
     dtype = np.dtype(float if xp.has_float64 else np.float32)
     X = windows_of(np.random.default_rng(0).normal(size=(14, 2)), WINDOW).astype(dtype)
     networks = {
