@@ -10,8 +10,10 @@ import numpy as np
 import xpod
 from xpod.backends import backend_for, to_host
 
-ON_CPU = ["numpy", "portable", "jax32", "jax64", "strict"]
+# JAX and PyTorch reach NumPy's or CuPy's kernels, unless the name ends in "portable".
+ON_CPU = ["numpy", "portable", "jax32", "jax32-portable", "jax64", "strict"]
 ON_GPU = ["cupy", "cupy-portable"]
+ON_REQUEST = ["jax64-portable", "torch", "torch-portable", "torch-cuda", "torch-cuda-portable"]
 
 
 def has_gpu():
@@ -23,8 +25,9 @@ def has_gpu():
 
 
 def requested():
+    has_torch = importlib.util.find_spec("torch") is not None
     names = os.environ.get("XPOD_TEST_BACKENDS")
-    return names.split(",") if names else ON_CPU + ON_GPU * has_gpu()
+    return names.split(",") if names else ON_CPU + ["torch"] * has_torch + ON_GPU * has_gpu()
 
 
 @dataclass
@@ -35,12 +38,13 @@ class Library:
 
     @property
     def has_float64(self):
-        return self.name != "jax32"
+        return not self.name.startswith("jax32")
 
     def __call__(self, values):
         """Return the values as an array of this library."""
         options = {} if self.device is None else {"device": self.device}
-        return self.namespace.asarray(np.asarray(values), **options)
+        convert = np.array if self.name.startswith("torch") else np.asarray  # for its strides
+        return self.namespace.asarray(convert(values), **options)
 
     def host(self, array):
         """Return a result as NumPy, having checked that it is in this library and device."""
@@ -66,17 +70,21 @@ def assert_parity(result, expected):
 @contextmanager
 def library(name):
     """Yield the named library. One that is missing is an ImportError, not a skip."""
-    assert name in ON_CPU + ON_GPU, f"unknown backend {name!r}"
+    assert name in ON_CPU + ON_GPU + ON_REQUEST, f"unknown backend {name!r}"
     with xpod.config_context(fused=not name.endswith("portable")):
         if name.startswith("jax"):
             import jax
 
-            with jax.enable_x64(name == "jax64"):
+            with jax.enable_x64(name.startswith("jax64")):
                 yield Library(name, jax.numpy)
         elif name.startswith("cupy"):
             import cupy
 
             yield Library(name, cupy)
+        elif name.startswith("torch"):
+            import array_api_compat.torch
+
+            yield Library(name, array_api_compat.torch, "cuda" if "cuda" in name else "cpu")
         elif name == "strict":
             import array_api_strict
 

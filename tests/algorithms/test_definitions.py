@@ -94,7 +94,7 @@ def test_rshash_scores(train, new, size, key_bits, monkeypatch):
     train[:, 2] = 7
     detector = xpod.RSHashDetector(15, size, 1e-3, random_state=0).fit(train)
     components = []
-    for sampled, priorities, (f,), shifts, radices in zip(*draws[0], strict=True):
+    for sampled, priorities, (f,), shifts, radices in zip(*draws[0][1:], strict=True):
         r, limit = np.sum(radices > 1), math.log(size) / math.log(max(2, 1 / f))
         assert min(0.5, size**-0.5) <= f <= max(0.5, 1 - size**-0.5)
         assert min(1 + limit / 2, int(limit), 5) <= r <= max(1, limit)

@@ -33,14 +33,44 @@ def X(rng):
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-def test_jitted_scores_and_a_bad_row(name, X):
+def test_the_array_api_form_in_blocks_with_a_bad_row(name, X):
     detector = VARIANTS[name]().fit(X)
     expected, rows = detector.decision_function(X.astype(float)), X.copy()
     rows[3, 1], rows[5, 0] = np.nan, np.inf
-    with xpod.config_context(working_memory=0.5):  # several blocks
+    with xpod.config_context(fused=False, working_memory=0.5), jax.numpy_rank_promotion("raise"):
         scores = np.asarray(jax.jit(detector.decision_function)(rows))
     assert np.flatnonzero(np.isnan(scores)).tolist() == [3, 5]
     assert_parity(np.delete(scores, [3, 5]), np.delete(expected, [3, 5]))
+
+
+@pytest.mark.filterwarnings("ignore:.*rows were flagged")
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
+@pytest.mark.parametrize("name", VARIANTS)
+def test_half_precision_is_computed_in_float32(name, dtype, X):
+    rows = jnp.asarray(X[:300] - 100, dtype)
+    expected = VARIANTS[name]().fit(wide := np.asarray(rows, np.float32))
+    detector = VARIANTS[name]().fit(rows if dtype is jnp.float16 else np.asarray(rows))
+    assert_array_equal(detector.decision_scores_, expected.decision_scores_, strict=True)
+    assert_array_equal(
+        detector.decision_function(rows), expected.decision_function(wide), strict=True
+    )
+
+
+def test_half_precision_in_transformations(X):
+    @jax.jit
+    @jax.value_and_grad
+    def total(rows):
+        model, training = functional.fit_lesinn(
+            jax.lax.stop_gradient(rows), seed=0, return_scores=True
+        )
+        return functional.score(model, rows).sum() + training.sum()
+
+    rows = jnp.asarray(X[:200] - 100, jnp.bfloat16)
+    model, training = functional.fit_lesinn(rows, seed=0, return_scores=True)
+    value, gradient = total(rows)
+    assert_allclose(value, functional.score(model, rows).sum() + training.sum(), rtol=1e-5)
+    assert gradient.dtype == jnp.bfloat16
+    assert 0 < np.abs(np.asarray(gradient, float)).max() <= 1
 
 
 @pytest.mark.parametrize(
@@ -57,16 +87,14 @@ def test_jitted_scores_and_a_bad_row(name, X):
 def test_the_contract_under_jit(method, X):
     detector = xpod.LeSiNNDetector(random_state=0).fit(jnp.asarray(X))
     call, rows = getattr(detector, method), jnp.asarray(X[:50] + 0.5)
-    with jax.checking_leaks():
-        assert_allclose(jax.jit(call)(rows), call(rows), rtol=1e-4, atol=1e-6)
-
-
-def test_a_jitted_method_follows_a_refit(X):
-    detector = xpod.LeSiNNDetector(random_state=0).fit(X)
-    predict = jax.jit(detector.predict)
-    assert predict(X).mean() < 0.2
-    detector.fit(X + 50)
-    assert predict(X).mean() == 1
+    expected = call(rows)
+    for fused in True, False:
+        with (
+            jax.checking_leaks(),
+            xpod.config_context(fused=fused),
+            jax.numpy_rank_promotion("raise"),
+        ):
+            assert_allclose(jax.jit(partial(call))(rows), expected, rtol=1e-4, atol=1e-6)
 
 
 def test_an_estimator_is_not_fitted_under_jit(X):
@@ -90,10 +118,9 @@ def test_fitting_under_jit_gives_the_same_model(fit, X):
         rows = X.astype(np.float64)
         scores = jax.jit(lambda rows: functional.score(fit(rows, seed=1), rows))(rows)
         assert_parity(np.asarray(scores), functional.score(fit(rows, seed=1), rows))
-    narrow = jax.jit(lambda rows: functional.score(fit(rows, seed=1), rows))
-    assert np.corrcoef(narrow(X), np.asarray(scores))[0, 1] > 0.999
-    X[17, 0] = np.nan
-    assert np.isnan(narrow(X)).all()
+    if fit is FITS["lesinn"]:  # with a fixed seed, nothing of a fit is left to the host
+        both = jax.jit(lambda rows: functional.score(fit(rows, seed=1), rows))
+        assert_parity(np.asarray(jax.export.export(both)(X).call(X)), np.asarray(scores))
 
 
 def test_the_estimator_and_the_function_fit_one_model(X):
@@ -131,9 +158,9 @@ def test_the_gradient_of_lesinn(X):
 @pytest.mark.parametrize("name", VARIANTS)
 def test_ten_million_rows_take_bounded_memory_and_no_tf32(name, rng):
     detector = VARIANTS[name]().fit(rng.normal(size=(300, 16)))
-    lowered = jax.jit(detector.decision_function).lower(
-        jax.ShapeDtypeStruct((10**7, 16), "float32")
-    )
+    rows = jax.ShapeDtypeStruct((10**7, 16), "float32")
+    with xpod.config_context(fused=False):
+        lowered = jax.jit(detector.decision_function).lower(rows)
     assert lowered.compile().memory_analysis().temp_size_in_bytes < 256 * 2**20
     assert all(
         "HIGHEST" in line for line in lowered.as_text().splitlines() if "dot_general" in line
@@ -144,7 +171,8 @@ def test_ten_million_rows_take_bounded_memory_and_no_tf32(name, rng):
 def test_the_program_does_not_grow_with_the_ensemble(name, X):
     def length(count):
         model = VARIANTS[name](n_estimators=count).fit(X).model_
-        return len(jax.jit(functional.score).lower(model, X).as_text().splitlines())
+        with xpod.config_context(fused=False):
+            return len(jax.jit(partial(functional.score)).lower(model, X).as_text().splitlines())
 
     assert length(1000) <= length(100)
 
@@ -153,7 +181,8 @@ def test_changing_row_counts_compile_a_few_times(X):
     detector = xpod.LeSiNNDetector(random_state=0).fit(X)
     before = jax_runner._score._cache_size()
     for n_rows in range(1, 1000, 37):
-        assert detector.decision_function(jnp.asarray(X[:n_rows])).shape == (n_rows,)
+        with xpod.config_context(fused=False):
+            assert detector.decision_function(jnp.asarray(X[:n_rows])).shape == (n_rows,)
     assert jax_runner._score._cache_size() - before <= 4
     assert not jax.config.jax_enable_x64
 
@@ -176,6 +205,15 @@ def check_sharding():
             if name == "lesinn":
                 results += [detector.predict(rows), detector.p_values(rows)]
                 results += [jax.jit(detector.predict_confidence)(rows)]
+                specs = {"in_specs": by_rows.spec, "out_specs": by_rows.spec}
+                mapped = jax.jit(
+                    jax.shard_map(detector.decision_function, mesh=by_rows.mesh, **specs)
+                )
+                for table in X, X * 2:  # in a loop over blocks, and after a refit
+                    with xpod.config_context(working_memory=0.1):
+                        scores = np.asarray(mapped(rows))
+                    assert_parity(scores, detector.decision_function(X))
+                    detector.fit(table * 2)
             for result in results:
                 assert result.sharding.is_equivalent_to(by_rows, 1), (kind, name, result.sharding)
 

@@ -52,7 +52,7 @@ def test_offsets_and_tiny_units(xp, make, X):
     else:
         xp.assert_close(tiny, plain * unit)
     xp.assert_close(make().fit(xp((X + 1e4).astype(np.float32))).decision_scores_, plain)
-    backend = {"jax32": "jax", "jax64": "jax", "cupy": "cupy"}.get(xp.name)
+    backend = next((name for name in ("jax", "cupy", "torch") if xp.name.startswith(name)), None)
     assert_parity(make(backend=backend).fit(X + 1.77e9).decision_scores_, plain)
 
 

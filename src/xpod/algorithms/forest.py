@@ -7,19 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from xpod._typing import Array, HostArray, Seed
-from xpod.algorithms.sampling import draw_samples, generator, sample_reader
-from xpod.algorithms.scaling import fit_scaling, statistics_sample
+from xpod.algorithms.sampling import draw_samples, drawn, generator, sample_reader
+from xpod.algorithms.scaling import draw_statistics, scaling_of
 from xpod.backends import backend_for
 from xpod.data.rows import Rows
 from xpod.engine.checks import check_count, check_fittable, check_flag, check_model_size
 from xpod.engine.executor import Executor
 from xpod.engine.left_out import with_member_changes
 from xpod.engine.model import Fit
+from xpod.engine.padding import count_real
 from xpod.engine.runners import runner_for
 from xpod.engine.scorer import Scorer
 from xpod.kernels.boxes import bounding_boxes, varying_column
 from xpod.kernels.ensembles import Cost
-from xpod.kernels.indexing import take, take_own
+from xpod.kernels.indexing import positions, take, take_own
 from xpod.kernels.scaling import Scaling, rescale
 from xpod.kernels.trees import Trees, descend
 from xpod.savable import check_integers, saved_as
@@ -80,33 +81,34 @@ def fit(
     n_trees = check_count("n_estimators", n_estimators)
     sample_size = min(check_count("max_samples", max_samples), n_rows)
     k = _terms_per_cut(extension_level, n_features)
-    nodes = 2 ** (sample_size - 1).bit_length()
+    nodes = _count_nodes(sample_size)
     per_node = 3 + k + (k + 1) // 2 * (k < n_features)
     check_model_size(n_trees * nodes * per_node, "n_estimators, max_samples or extension_level")
 
-    rng = generator(seed)
-    scaling = fit_scaling(rows, rng, standardize=check_flag("standardize", standardize))
-    sampled = draw_samples(rng, n_rows, sample_size, n_trees)
-    columns = None
-    if 1 < k < n_features:
-        columns = draw_samples(rng, n_features, k, n_trees * nodes).astype(np.int32)
-        columns = columns.reshape(n_trees, nodes, k)
-    directions = (rng.random if k == 1 else rng.standard_normal)((n_trees, nodes, k), np.float32)
-    fractions = rng.random((n_trees, nodes, k), np.float32)
+    def draw(rng: np.random.Generator, n_real: int) -> tuple[HostArray | None, ...]:
+        first = (
+            draw_statistics(rng, n_real, rows.shape),
+            draw_samples(rng, n_real, sample_size, n_trees),
+        )
+        cuts, columns = (n_trees, _count_nodes(min(sample_size, n_real)), k), None
+        if 1 < k < n_features:
+            columns = draw_samples(rng, n_features, k, n_trees * cuts[1])
+            columns = columns.astype(np.int32).reshape(cuts)
+        directions = (rng.random if k == 1 else rng.standard_normal)(cuts, np.float32)
+        return *first, columns, directions, rng.random(cuts, np.float32)
 
-    read, gathered = sample_reader(rows, sampled, lambda X: rescale(X, scaling))
+    for_statistics, *draws = drawn(seed, rows, draw)
+    scaling = scaling_of(
+        rows, rows.take(for_statistics), standardize=check_flag("standardize", standardize)
+    )
+    read, gathered = sample_reader(rows, draws[0], lambda X: rescale(X, scaling))
     # Oblique cuts keep several arrays of all the sampled values.
     width = sample_size * (4 + (gathered if k == 1 else n_features + 3 * k))
 
     def grow(sampled: Array, *draws: Array) -> tuple[Array, ...]:
-        return _grow(*read(sampled), *draws)
+        return _grow(rows.n_real, *read(sampled), *draws)
 
-    backend = rows.fit_backend
-    draws = [
-        None if draw is None else backend.from_host(draw)
-        for draw in (sampled, columns, directions, fractions)
-    ]
-    cuts, offsets, leaves, sizes, reached = runner_for(backend).map_members(
+    cuts, offsets, leaves, sizes, reached = runner_for(rows.fit_backend).map_members(
         grow, draws, width, executor.n_jobs
     )
     trees = Trees(cuts, None, offsets, leaves) if k == 1 else Trees(draws[1], cuts, offsets, leaves)
@@ -117,7 +119,7 @@ def fit(
 def sampled_rows(shape: tuple[int, int], seed: int, n_trees: int, sample_size: int) -> HostArray:
     """Return the rows of each tree of a fit with this seed, by making its first draws again."""
     rng = generator(seed)
-    statistics_sample(Rows(np.broadcast_to(0.0, shape)), rng)
+    draw_statistics(rng, shape[0], shape)
     return draw_samples(rng, shape[0], sample_size, n_trees)
 
 
@@ -128,8 +130,10 @@ def _training_scores(
 
     `reached` is its leaf in each tree.
     """
-    n_trees, sample_size = sampled.shape
-    if sample_size <= 2 or rows.shape[0] >= _RARELY_SAMPLED * sample_size:
+    n_trees, sample_size = sampled.shape[0], count_real(sampled.shape[1], rows.n_real)
+    n_rows = count_real(rows.shape[0], rows.n_real)
+    is_unmoved = (sample_size <= 2) | (n_rows >= _RARELY_SAMPLED * sample_size)
+    if rows.n_real is None and is_unmoved:
         return Scorer(model).score(rows, executor)
     xp, (_, normals, offsets, leaves) = rows.fit_backend.xp, model.trees
     others = xp.astype(xp.maximum(model.sizes - 1, 0), leaves.dtype)
@@ -147,12 +151,17 @@ def _training_scores(
             deeper = xp.where(others[:, below] > 0, deeper, xp.repeat(outermost, 2, axis=1))
         is_open = xp.repeat(is_open, 2, axis=1)
         lengths = xp.where(is_open, deeper, xp.repeat(lengths, 2, axis=1))
-    changes = lengths / float(average_path_length(np.float64(sample_size - 1))) - leaves
+    typical = average_path_length(xp.asarray(xp.maximum(sample_size - 1, 2), dtype=leaves.dtype))
+    changes = xp.where(is_unmoved, 0.0, lengths / typical - leaves)
 
     def apply(scores: Array, change: Array) -> Array:
         return scores * 2.0 ** (-change / n_trees)
 
     return with_member_changes(model, rows, executor, sampled, take_own(changes, reached), apply)
+
+
+def _count_nodes(sample_size: int) -> int:
+    return 1 << (sample_size - 1).bit_length()
 
 
 def _terms_per_cut(extension_level: int | None, n_features: int) -> int:
@@ -177,7 +186,12 @@ class _Cuts(NamedTuple):
 
 
 def _grow(
-    table: Array, members: Array, columns: Array | None, directions: Array, fractions: Array
+    n_real: Array | None,
+    table: Array,
+    members: Array,
+    columns: Array | None,
+    directions: Array,
+    fractions: Array,
 ) -> tuple[Array, ...]:
     """Grow a tree on each sample of `table`, whose rows `members` (trees, rows) lists."""
     xp = backend_for(table).xp
@@ -189,6 +203,11 @@ def _grow(
     lengths = xp.zeros_like(z[:, :1, 0])
     terms, offsets, sizes = [unused], [lengths], [node[:, :1]]
     is_real = lengths == 0  # false below a leaf
+    size = count_real(z.shape[1], n_real)
+
+    def without_padding(sizes: Array, node: Array) -> Array:  # which goes where the first row does
+        is_there = positions(sizes.shape[1], node) == node[:, :1]
+        return xp.astype(sizes - xp.where(is_there, z.shape[1] - size, 0), sizes.dtype)
 
     for level in range(depth):
         here = slice(2**level, 2 ** (level + 1))
@@ -197,6 +216,9 @@ def _grow(
             cuts = _cut_along_axes(table, members, node, *draws)
         else:
             cuts = _cut_obliquely(_values_cut(z, node, columns, here), node, *draws)
+        if n_real is not None:  # a smaller sample also has a lower limit on the depth
+            real = without_padding(cuts.sizes, node)
+            cuts = cuts._replace(sizes=real, is_cut=cuts.is_cut & (real > 1) & (2**level < size))
         offset = xp.where(cuts.is_cut, cuts.offsets, NO_CUT)
         terms.append(cuts.terms)
         offsets.append(offset)
@@ -206,11 +228,11 @@ def _grow(
         is_real = xp.repeat(cuts.is_cut, 2, axis=1)
         node = 2 * node + xp.astype(cuts.projections > take_own(offset, node), xp.int32)
 
-    sizes.append(bounding_boxes(z[..., :1], node, nodes)[0])
+    sizes.append(without_padding(bounding_boxes(z[..., :1], node, nodes)[0], node))
     ending_here = depth + average_path_length(xp.astype(sizes[-1], z.dtype))
     lengths = xp.where(is_real, ending_here, lengths)
-    typical = float(average_path_length(np.float64(z.shape[1])))
-    leaves = lengths / typical if typical else lengths + 1  # one row: all score 0.5
+    typical = average_path_length(xp.asarray(xp.maximum(size, 2), dtype=z.dtype))
+    leaves = xp.where(size > 1, lengths / typical, 1.0)  # one row: all score 0.5
     terms, offsets, sizes = (xp.concat(levels, axis=1) for levels in (terms, offsets, sizes))
     return terms, offsets, leaves, sizes, node
 

@@ -4,15 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpod._typing import Array, HostArray, Seed
-from xpod.algorithms.metrics import Metric, check_metric, with_cost_of
-from xpod.algorithms.reference import MOST_POINTS, keep_rows, search
+from xpod._typing import Array, Seed
+from xpod.algorithms.metrics import Metric, check_metric, fit_space, with_cost_of
+from xpod.algorithms.reference import MOST_POINTS, check_kept, keep_rows, search
+from xpod.algorithms.scaling import statistics_positions
 from xpod.backends import backend_for
 from xpod.data.rows import Rows
 from xpod.engine.checks import check_choice, check_count
 from xpod.engine.executor import Executor
 from xpod.engine.left_out import with_known_scores
 from xpod.engine.model import Fit
+from xpod.engine.padding import count_real, filled, out_of_reach
 from xpod.engine.scorer import Scorer
 from xpod.kernels.distances import finite
 from xpod.kernels.ensembles import Cost
@@ -20,6 +22,8 @@ from xpod.kernels.indexing import take
 from xpod.kernels.neighbours import Reference
 from xpod.kernels.scaling import Scaling
 from xpod.savable import check_floats, check_integers, require, saved_as
+
+_METHODS = "largest", "mean", "median"
 
 
 @saved_as("record.knn")
@@ -72,7 +76,7 @@ def fit(
 ) -> Fit[KNNModel]:
     """Keep the rows, or a sample of them."""
     k = check_count("n_neighbors", n_neighbors)
-    check_choice("method", method, ("largest", "mean", "median"))
+    check_choice("method", method, _METHODS)
     kept = keep_rows(
         rows,
         seed=seed,
@@ -82,12 +86,11 @@ def fit(
         per_point=4,
     )
     k = max(1, min(k, len(kept.sampled) - 1))
-    shares = _shares(method, k) * kept.space.unit
+    shares = _shares(method, np.arange(k + 1)) * kept.space.unit
     model = KNNModel(kept.space.scaling, kept.reference, kept.counts, shares, kept.space.metric)
 
     def training_scores() -> Array:
-        # A row's nearest is itself or a copy, so that rank gets no weight.
-        others = model._replace(shares=np.concat([[0.0], shares]))
+        others = _among_others(model)
         if kept.is_overfit:
             distances, found = kept.own_neighbours(others.searched, executor)
             scores = others.weigh(kept.left_out(distances, found), found)
@@ -99,8 +102,33 @@ def fit(
     return Fit(model, training_scores)
 
 
-def _shares(method: str, k: int) -> HostArray:
-    ranks = np.arange(k + 1)
+def fit_every_row(
+    rows: Rows, executor: Executor, *, n_neighbors: int, method: str, metric: str, standardize: bool
+) -> Fit[KNNModel]:
+    """Keep all the rows, copies too. The shapes then depend on no value, so it can be traced."""
+    (n_rows, n_features), backend = rows.shape, rows.fit_backend
+    xp, k = backend.xp, max(1, min(check_count("n_neighbors", n_neighbors), n_rows - 1))
+    check_choice("method", method, _METHODS)
+    check_choice("metric", metric, ("euclidean", "cosine"))
+    check_kept(n_rows, n_features, 4, "the number of rows")
+    space = fit_space(rows, statistics_positions(rows, 0), metric, standardize=standardize)
+    points = out_of_reach(space.points(rows.take(xp.arange(n_rows))), rows.n_real)
+    counts = filled(xp.ones(n_rows, dtype=xp.int32), rows.n_real, 0)
+    reached = xp.clip(xp.asarray(count_real(n_rows, rows.n_real) - 1), 1, k)
+    shares = _shares(method, xp.minimum(xp.arange(k + 1), reached)) * space.unit
+    model = KNNModel(space.scaling, Reference(points), counts, shares, space.metric)
+    return Fit(model, lambda: Scorer(_among_others(model)).score(rows, executor))
+
+
+def _among_others(model: KNNModel) -> KNNModel:
+    """Return the model for its own rows, which gives the nearest, itself or a copy, no weight."""
+    shares = model.shares
+    return model._replace(shares=backend_for(shares).xp.concat([shares[:1], shares]))
+
+
+def _shares(method: str, ranks: Array) -> Array:
+    """Return the joint weight of the nearest rows up to each of `ranks`, the last of which is k."""
+    k = ranks[-1]
     if method == "mean":
         return ranks / k
     lower, upper = (k, k) if method == "largest" else ((k + 1) // 2, k // 2 + 1)

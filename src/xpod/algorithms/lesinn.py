@@ -3,9 +3,12 @@
 from functools import partial
 from typing import NamedTuple
 
-from xpod._typing import Array, Seed
+import numpy as np
+
+from xpod._typing import Array, HostArray, Seed
 from xpod.algorithms.metrics import Metric, Space, check_metric, fit_space, measured, with_cost_of
-from xpod.algorithms.sampling import draw_samples, generator
+from xpod.algorithms.sampling import draw_samples, drawn
+from xpod.algorithms.scaling import draw_statistics
 from xpod.backends import backend_for
 from xpod.data.rows import Rows
 from xpod.engine.checks import (
@@ -17,6 +20,7 @@ from xpod.engine.checks import (
 from xpod.engine.executor import Executor
 from xpod.engine.left_out import with_member_changes
 from xpod.engine.model import Fit, map_arrays
+from xpod.engine.padding import out_of_reach
 from xpod.engine.runners import runner_for
 from xpod.kernels.distances import finite, root
 from xpod.kernels.ensembles import Cost
@@ -75,9 +79,11 @@ def fit(
     check_model_size(count * size * (2 * n_features + 1), "n_estimators or max_samples")
     check_choice("metric", metric, ("euclidean", "cosine"))
 
-    rng = generator(seed)
-    space = fit_space(rows, rng, metric, standardize=standardize)
-    sampled = rows.fit_backend.from_host(draw_samples(rng, n_rows, size, count))
+    def draw(rng: np.random.Generator, n_real: int) -> tuple[HostArray, HostArray]:
+        return draw_statistics(rng, n_real, rows.shape), draw_samples(rng, n_real, size, count)
+
+    for_statistics, sampled = drawn(seed, rows, draw)
+    space = fit_space(rows, for_statistics, metric, standardize=standardize)
     model = _in_space(rows.take(sampled), space)
     return Fit(model, partial(_training_scores, model, rows, executor, sampled))
 
@@ -96,12 +102,14 @@ def _in_space(subsamples: Array, space: Space) -> LeSiNNModel:
 
 def _training_scores(model: LeSiNNModel, rows: Rows, executor: Executor, sampled: Array) -> Array:
     """Give each sampled row the distance to the next row of its subsample, in place of 0."""
-    backend, points = rows.fit_backend, model.subsamples.points
+    backend, points = rows.fit_backend, out_of_reach(model.subsamples.points, rows.n_real, axis=1)
     count, size, n_features = points.shape
     if size == 1:  # alone in its subsample, a row borrows the row of another
         points = backend.xp.concat([points, backend.xp.roll(points, 1, axis=0)], axis=1)
     width = points.shape[1] ** 2 * n_features
     (distances,) = runner_for(backend).map_members(_next_nearest, [points], width, executor.n_jobs)
+    if rows.n_real is not None:  # a lone row has no other
+        distances = backend.xp.where(rows.n_real > 1, distances, 0.0)
 
     def apply(scores: Array, change: Array) -> Array:
         return scores + change / count * model.unit

@@ -3,16 +3,15 @@
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
-from xpod._typing import Array, HostArray
-from xpod.algorithms.covariance import Covariance
+from xpod._typing import Array
+from xpod.algorithms.covariance import Covariance, fit_covariance
 from xpod.backends import backend_for
 from xpod.data.rows import Rows
+from xpod.engine.checks import check_model_size
 from xpod.engine.executor import Executor
-from xpod.engine.model import Fit
+from xpod.engine.model import Fit, map_arrays
 from xpod.engine.scorer import Scorer
-from xpod.kernels.distances import finite
+from xpod.kernels.distances import finite, square_limit
 from xpod.kernels.ensembles import Cost
 from xpod.kernels.lengths import Axes, projected_length
 from xpod.kernels.scaling import Scaling
@@ -65,22 +64,36 @@ class _LeftOut(NamedTuple):
         return xp.where(leverage < 1 + _ROUNDING, distance * growth, distance)
 
 
+def fit(rows: Rows, executor: Executor) -> Fit[MahalanobisModel]:
+    """Find the covariance of all the rows. No gradient passes through its components."""
+    check_model_size(4 * rows.shape[1] ** 2, "the number of columns")
+    covariance = fit_covariance(rows, standardize=True)
+    scaling, matrix = map_arrays(rows.fit_backend.detach, covariance.scaling), covariance.matrix
+    fixed = Covariance(scaling, rows.fit_backend.detach(matrix), covariance.count)
+    return from_covariance(fixed, rows, executor)
+
+
 def from_covariance(
     covariance: Covariance, rows: Rows, executor: Executor, chosen: slice = slice(None)
 ) -> Fit[MahalanobisModel]:
     """Return the distance along the `chosen` principal components."""
-    variances, components = (part[chosen] for part in covariance.principal_axes())
-    deviations = np.sqrt(np.maximum(variances, 0) + components**2 @ _ridge(covariance))
-    directions = components * (deviations.min() / deviations)[:, None]
-    model = MahalanobisModel(covariance.scaling, Axes(directions), np.asarray(1 / deviations.min()))
-    left_out = _LeftOut(model.scaling, model, np.asarray(float(max(covariance.count, 3))))
+    backend = rows.fit_backend
+    xp, (variances, components) = backend.xp, (each[chosen] for each in covariance.principal_axes())
+    ridge = backend.matmul(components**2, _ridge(covariance))
+    deviations = xp.sqrt(xp.maximum(variances, 0) + ridge)
+    least = xp.min(deviations)
+    directions = components * (least / deviations)[:, None]
+    model = MahalanobisModel(covariance.scaling, Axes(directions), xp.asarray(1 / least))
+    left_out = _LeftOut(model.scaling, model, xp.asarray(xp.maximum(covariance.count, 3.0)))
     return Fit(model, partial(Scorer(left_out).score, rows, executor))
 
 
-def _ridge(covariance: Covariance) -> HostArray:
+def _ridge(covariance: Covariance) -> Array:
     """Return what is added to each column's variance."""
-    (center, residual, factor), variances = covariance.scaling, np.diag(covariance.matrix)
+    xp = backend_for(covariance.matrix).xp
+    (center, residual, factor), variances = covariance.scaling, xp.diagonal(covariance.matrix)
     # A constant is rounded in proportion to its size.
-    constants = np.clip(np.abs((center + residual) * factor), 1, 1e100) ** 2
-    share = _RIDGE + min(1, _RIDGE_FOR_FEW_ROWS * (len(variances) / covariance.count) ** 2)
-    return share * np.where(variances > 0, variances, constants)
+    largest = square_limit(float(xp.finfo(factor.dtype).max))
+    constants = xp.clip(xp.abs((center + residual) * factor), 1, largest) ** 2
+    share = _RIDGE + xp.minimum(1, _RIDGE_FOR_FEW_ROWS * (len(variances) / covariance.count) ** 2)
+    return share * xp.where(variances > 0, variances, constants)

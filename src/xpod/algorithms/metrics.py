@@ -6,11 +6,10 @@ import numpy as np
 
 from xpod._typing import Array
 from xpod.algorithms import mahalanobis
-from xpod.algorithms.covariance import fit_covariance
-from xpod.algorithms.scaling import fit_scaling
+from xpod.algorithms.scaling import scaling_of
 from xpod.backends import backend_for
 from xpod.data.rows import Rows
-from xpod.engine.checks import check_flag, check_model_size
+from xpod.engine.checks import check_flag
 from xpod.engine.executor import Executor
 from xpod.kernels.distances import shrunk_rows
 from xpod.kernels.ensembles import Cost
@@ -90,17 +89,18 @@ class Space(NamedTuple):
         return moved.reshape(*X.shape[:-1], -1)
 
 
-def fit_space(rows: Rows, rng: np.random.Generator, metric: Any, *, standardize: bool) -> Space:
-    """Return the space of a metric, given its name or a covariance."""
+def fit_space(rows: Rows, sampled: Array, metric: Any, *, standardize: bool) -> Space:
+    """Return the space of a metric, given its name or a covariance.
+
+    `sampled` holds the `statistics_positions` of the rows.
+    """
     n_features, standardize = rows.shape[1], check_flag("standardize", standardize)
     if not isinstance(metric, str):
-        return _under_covariance(fit_scaling(rows, rng, standardize=False), metric)
+        return _under_covariance(scaling_of(rows, rows.take(sampled), standardize=False), metric)
     if metric == "mahalanobis":
-        check_model_size(4 * n_features**2, "the number of columns")
-        covariance = fit_covariance(rows, standardize=True)
-        scaling, axes, unit = mahalanobis.from_covariance(covariance, rows, Executor()).model
+        scaling, axes, unit = mahalanobis.fit(rows, Executor()).model
         return Space(scaling, Metric(no_scaling(n_features), axes), unit, is_learnt=True)
-    scaling = fit_scaling(rows, rng, standardize=standardize)
+    scaling = scaling_of(rows, rows.take(sampled), standardize=standardize)
     if metric == "cosine":  # angles are seen from the user's own origin
         scaling = no_scaling(n_features)._replace(factor=scaling.factor)
         return Space(scaling, Metric(no_scaling(n_features + 1), None), np.ones(()))

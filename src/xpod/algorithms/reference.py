@@ -7,7 +7,8 @@ import numpy as np
 from xpod._typing import Array, HostArray, Seed
 from xpod.algorithms.metrics import Metric, Space, fit_space, measured, with_cost_of
 from xpod.algorithms.overfit import overfits_covariance
-from xpod.algorithms.sampling import generator, sample_size, sampled_positions
+from xpod.algorithms.sampling import sample_size, sampled_positions
+from xpod.algorithms.scaling import statistics_positions
 from xpod.backends import backend_for
 from xpod.data.rows import Rows
 from xpod.engine.checks import check_choice, check_model_size
@@ -92,6 +93,16 @@ def comparable(X: HostArray) -> HostArray:
     return X.view(f"V{X[0].nbytes}")[:, 0]
 
 
+def check_kept(size: int, n_features: int, per_point: int, remedy: str) -> None:
+    """Refuse to keep so many rows, each with `per_point` more values."""
+    if size > MOST_POINTS:
+        raise ValueError(
+            f"Neighbours are sought among at most {MOST_POINTS:,} rows, and X has {size:,}. "
+            f"Lower {remedy}."
+        )
+    check_model_size(size * (2 * n_features + per_point), f"{remedy} or n_neighbors")
+
+
 def keep_rows(
     rows: Rows,
     *,
@@ -105,17 +116,12 @@ def keep_rows(
     if isinstance(metric, str):
         check_choice("metric", metric, ("euclidean", "cosine", "mahalanobis"))
     size = sample_size(rows, max_samples)
-    if size > MOST_POINTS:
-        raise ValueError(
-            f"Neighbours are sought among at most {MOST_POINTS:,} rows, and X has {size:,}. "
-            "Set max_samples."
-        )
-    check_model_size(size * (2 * rows.shape[1] + per_point), "max_samples or n_neighbors")
+    check_kept(size, rows.shape[1], per_point, "max_samples")
     sampled = sampled_positions(rows, seed, size)
     # Only kept rows are left out of their scores, so no others may shape a covariance.
     shaping = Rows(rows.take(sampled)) if np.array_equal(metric, "mahalanobis") else rows
     # A fixed seed: without max_samples, nothing about the result is random.
-    space = fit_space(shaping, generator(0), metric, standardize=standardize)
+    space = fit_space(shaping, statistics_positions(shaping, 0), metric, standardize=standardize)
     sample = rows.take(sampled)
     points = space.points(sample)
     _, first, which, counts = np.unique(

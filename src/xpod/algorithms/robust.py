@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from xpod._typing import Array
 from xpod.backends import backend_for
+from xpod.engine.padding import filled
 
 _GAP = 8.0  # times the distance of the farthest ordinary value from the median
 _MOST_WILD = 0.1  # of the rows
@@ -21,13 +22,16 @@ class RobustScale(NamedTuple):
     reach: Array  # a value farther than this from the median is wild; infinite for a constant
 
 
-def robust_scale(deviations: Array) -> RobustScale:
-    """Return the scale of columns (rows, columns) from which their medians were subtracted."""
+def robust_scale(deviations: Array, n_real: Array | None = None) -> RobustScale:
+    """Return the scale of columns (rows, columns) from which their medians were subtracted.
+
+    The rows from `n_real` on are left out.
+    """
     xp = backend_for(deviations).xp
-    distances = xp.abs(deviations)
+    distances = filled(xp.abs(deviations), n_real, 0.0)
     farthest = xp.max(distances, axis=0)
-    ordinary = _farthest_ordinary(distances, farthest)
-    is_kept = distances <= ordinary
+    ordinary = _farthest_ordinary(distances, farthest, n_real)
+    is_kept = filled(distances <= ordinary, n_real, False)
     unit = xp.where(ordinary > 0, ordinary, 1.0)  # dividing by it keeps the squares in range
     kept = xp.where(is_kept, deviations, 0.0) / unit
     count = xp.sum(xp.astype(is_kept, kept.dtype), axis=0)
@@ -36,7 +40,7 @@ def robust_scale(deviations: Array) -> RobustScale:
     return RobustScale(spread, xp.where(ordinary > 0, _GAP * ordinary, xp.inf))
 
 
-def _farthest_ordinary(distances: Array, farthest: Array) -> Array:
+def _farthest_ordinary(distances: Array, farthest: Array, n_real: Array | None) -> Array:
     backend = backend_for(distances)
     xp, most = backend.xp, int(_MOST_WILD * distances.shape[0])
 
@@ -49,5 +53,7 @@ def _farthest_ordinary(distances: Array, farthest: Array) -> Array:
     tail = xp.sort(distances.T, stable=False)[:, -most - 1 :]
     beyond = xp.arange(most, 0, -1, dtype=tail.dtype, device=backend.device)
     allowed = _MOST_WILD_AMONG_DEVIATING * xp.astype(count_above(0.0), tail.dtype)
+    if n_real is not None:
+        allowed = xp.minimum(allowed, _MOST_WILD * xp.astype(n_real, tail.dtype))
     is_gap = (tail[:, 1:] / _GAP > tail[:, :-1]) & (beyond <= allowed[:, None])
     return xp.min(xp.where(is_gap, tail[:, :-1], farthest[:, None]), axis=1)

@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 
-from xpod._typing import Array, HostArray
+from xpod._typing import Array, HostArray, Seed
 from xpod.algorithms.robust import robust_scale
-from xpod.algorithms.sampling import draw_samples
+from xpod.algorithms.sampling import draw_samples, drawn
 from xpod.backends import backend_for
 from xpod.data.rows import Rows
+from xpod.engine.padding import count_real, filled
+from xpod.kernels.indexing import take
 from xpod.kernels.scaling import Scaling, centred
 
 # Column statistics come from a sample, so that they cost the same at any row count
@@ -18,31 +20,45 @@ _MOST_VALUES = 2**20
 _CENTRE_ROWS = 512
 
 
-def fit_scaling(rows: Rows, rng: np.random.Generator, *, standardize: bool) -> Scaling:
+def fit_scaling(rows: Rows, seed: Seed, *, standardize: bool) -> Scaling:
     """Centre the columns, and divide each by its robust scale or all by one power of two."""
-    return scaling_of(rows, statistics_sample(rows, rng), standardize=standardize)
+    return scaling_of(rows, statistics_sample(rows, seed), standardize=standardize)
 
 
-def statistics_sample(rows: Rows, rng: np.random.Generator) -> Array:
+def statistics_sample(rows: Rows, seed: Seed) -> Array:
     """Return the rows that column statistics come from."""
-    n_rows, n_features = rows.shape
-    size = min(n_rows, _MOST_ROWS, max(_CENTRE_ROWS, _MOST_VALUES // n_features))
-    return rows.take(rows.fit_backend.from_host(draw_samples(rng, n_rows, size, 1)[0]))
+    return rows.take(statistics_positions(rows, seed))
+
+
+def statistics_positions(rows: Rows, seed: Seed) -> Array:
+    """Return the positions of those rows."""
+    if _statistics_size(rows.shape) == rows.shape[0]:  # a traced fit then needs no draws
+        return rows.fit_backend.from_host(np.arange(rows.shape[0]))
+    return drawn(seed, rows, lambda rng, n_real: (draw_statistics(rng, n_real, rows.shape),))[0]
+
+
+def draw_statistics(rng: np.random.Generator, n_real: int, shape: tuple[int, int]) -> HostArray:
+    """Draw those positions, for a table of `shape` with `n_real` rows that count."""
+    return draw_samples(rng, n_real, _statistics_size(shape), 1)[0]  # type: ignore[no-any-return]
+
+
+def _statistics_size(shape: tuple[int, int]) -> int:
+    return min(shape[0], _MOST_ROWS, max(_CENTRE_ROWS, _MOST_VALUES // shape[1]))
 
 
 def scaling_of(rows: Rows, sample: Array, *, standardize: bool) -> Scaling:
     """Return the units of `fit_scaling` from the `statistics_sample` of `rows`."""
     backend, size = rows.fit_backend, sample.shape[0]
     xp = backend.xp
-    centre, median = _centre(sample[:: -(-size // _CENTRE_ROWS), :])
+    centre, median = _centre(*spaced_and_sorted(sample, _CENTRE_ROWS, rows.n_real))
     coarse = _nearest_float32(centre)
     scaling = Scaling(coarse, centre - coarse, xp.ones_like(centre))
     deviations = centred(sample, scaling)
 
     if standardize:
-        spread = robust_scale(deviations - (median - centre)).spread
+        spread = robust_scale(deviations - (median - centre), rows.n_real).spread
     else:
-        spread = _common_spread(deviations)
+        spread = _common_spread(filled(deviations, rows.n_real, 0.0))
     if standardize and size < rows.shape[0] and (backend.is_tracing or xp.any(spread == 0)):
         # A column may vary in rows that were not sampled. Count its farthest value once.
         farthest = xp.max(xp.abs(centred(rows.column_range(), scaling)), axis=0)
@@ -51,7 +67,7 @@ def scaling_of(rows: Rows, sample: Array, *, standardize: bool) -> Scaling:
     return scaling._replace(factor=scaling.factor / xp.where(is_usable, spread, 1.0))
 
 
-def shifted(scaling: Scaling, origin: HostArray) -> Scaling:
+def shifted(scaling: Scaling, origin: Array) -> Scaling:
     """Return the units whose zero lies at `origin` in the given ones."""
     residual = scaling.residual + origin / scaling.factor
     coarse = _nearest_float32(scaling.center + residual)
@@ -63,18 +79,26 @@ def _nearest_float32(values: Array) -> Array:
     return xp.astype(xp.astype(xp.clip(values, -limit, limit), xp.float32), values.dtype)
 
 
-def _centre(sample: Array) -> tuple[Array, Array]:
+def spaced_and_sorted(sample: Array, most: int, n_real: Array | None) -> tuple[Array, Array]:
+    """Return up to `most` evenly spaced rows as sorted columns, and how many of them are real."""
+    backend, size = backend_for(sample), count_real(sample.shape[0], n_real)
+    xp, step = backend.xp, -(-size // most)
+    count = -(-size // step)
+    places = xp.arange(count if n_real is None else min(sample.shape[0], most)) * step
+    some = take(sample, xp.minimum(places, size - 1))
+    some = xp.astype(some, getattr(xp, backend.widest_float.name))
+    return xp.sort(filled(some, None if n_real is None else count, xp.inf).T, stable=False), count
+
+
+def _centre(ordered: Array, count: Array) -> tuple[Array, Array]:
     """Return the point nearest to zero within the bulk of each column, and the median.
 
     Subtracting that point removes a large offset but, unlike the mean, keeps the digits of
     small values in a column that also has large ones.
     """
-    backend = backend_for(sample)
-    xp = backend.xp
-    ordered = xp.sort(xp.astype(sample, getattr(xp, backend.widest_float.name)).T, stable=False)
-    tail = ordered.shape[1] // 16
-    centre = xp.minimum(xp.maximum(ordered[:, tail], 0.0), ordered[:, -1 - tail])
-    return centre, ordered[:, ordered.shape[1] // 2]
+    xp, tail = backend_for(ordered).xp, count // 16
+    centre = xp.minimum(xp.maximum(ordered[:, tail], 0.0), ordered[:, count - 1 - tail])
+    return centre, ordered[:, count // 2]
 
 
 def _common_spread(deviations: Array) -> Array:

@@ -19,13 +19,14 @@ __all__ = [
     "backend_for",
     "choose_backend",
     "is_array",
+    "is_compiling",
     "is_dask",
     "named_backend",
     "to_host",
 ]
 
-BACKEND_NAMES = ("numpy", "cupy", "jax")
-_EXTRAS = {"cupy": '".[cuda12]" (or ".[cuda13]")', "jax": '".[jax]"'}
+BACKEND_NAMES = ("numpy", "cupy", "jax", "torch")
+_EXTRAS = {"cupy": '".[cuda12]" (or ".[cuda13]")', "jax": '".[jax]"', "torch": "torch"}
 
 
 def backend_for(array: Any) -> Backend:
@@ -36,6 +37,8 @@ def backend_for(array: Any) -> Backend:
         return _backend_class("jax").holding(array)
     if compat.is_cupy_array(array):
         return _backend_class("cupy").holding(array)
+    if compat.is_torch_array(array):
+        return _backend_class("torch").holding(array)
     if compat.is_dask_array(array):
         return _backend_class("dask").holding(array)
     if compat.is_ndonnx_array(array):
@@ -56,6 +59,11 @@ def to_host(array: Any) -> HostArray:
 def is_dask(data: Any) -> bool:
     """Return whether `data` is a Dask array or data frame."""
     return hasattr(type(data), "__dask_graph__")
+
+
+def is_compiling() -> bool:
+    """Return whether this code is being traced once, to run many times as a compiled function."""
+    return "jax" in sys.modules and _backend_class("jax").is_compiling()
 
 
 def named_backend(name: str) -> Backend:

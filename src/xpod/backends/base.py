@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import array_api_compat as compat
 import numpy as np
@@ -16,6 +16,14 @@ Carry = TypeVar("Carry")
 Result = TypeVar("Result")
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _ANYWHERE = nullcontext()
+
+
+class Forward(NamedTuple):
+    """Scores that were computed in any way, and how to differentiate them."""
+
+    scores: Array
+    score: Callable[[Array], Array]  # gives them in the Array API form
+    block_rows: int  # to differentiate at once
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,11 @@ class Backend:
         return self.kernels is not None and get_config().fused
 
     @property
+    def lender(self) -> "Backend | None":
+        """The library whose fused kernels score this one's arrays, if they are in use."""
+        return None
+
+    @property
     def widest_float(self) -> DType:
         """NumPy's name for the widest float that the device has."""
         return FLOAT64 if "float64" in self._dtypes else FLOAT32
@@ -82,7 +95,19 @@ class Backend:
 
     def float_of(self, array: Array) -> DType:
         """Return NumPy's name for the float that `array` is computed in."""
-        return FLOAT32 if array.dtype == self.xp.float32 else self.widest_float
+        return FLOAT32 if self.is_float32(array) else self.widest_float
+
+    def is_float32(self, array: Array) -> bool:
+        """Return whether `array` is float32, or is read as that."""
+        return bool(array.dtype == self.xp.float32) or self.is_half(array)
+
+    def is_half(self, array: Array) -> bool:
+        """Return whether `array` has one of the short floats of neural networks."""
+        return False
+
+    def widened(self, array: Array) -> Array:
+        """Return such an array as float32, and any other as it is."""
+        return self.xp.astype(array, self.xp.float32) if self.is_half(array) else array
 
     @property
     def scratch_bytes(self) -> int:
@@ -124,8 +149,36 @@ class Backend:
         # A new object: kernels remember layouts by identity, and a caller may edit its record.
         return self.from_host(array) if is_host else array[...]
 
-    def forget_traces(self) -> None:
-        """Drop compiled functions that may hold a model that has since changed."""
+    def seed_words(self, seed: Array) -> Array:
+        """Return a seed as an integer, or as a vector of 32-bit words."""
+        return seed
+
+    def call_on_host(self, function: Callable[..., Any], like: Any, *arguments: Array) -> Any:
+        """Return a pure function of NumPy arrays, whose results have the types of `like`."""
+        return function(*map(self.to_host, arguments))
+
+    def lent(self, array: Array) -> AbstractContextManager[Array]:
+        """Return a context with an array on a card as CuPy's, in order with the caller's work."""
+        raise NotImplementedError
+
+    def adopt(self, array: Array) -> Array:
+        """Return a CuPy array that was computed in such a context as this library's."""
+        raise NotImplementedError
+
+    # Transformations
+
+    @staticmethod
+    def is_compiling() -> bool:
+        """Return whether the code that runs now is being recorded, to run many times."""
+        return False
+
+    def needs_gradient(self, array: Array) -> bool:
+        """Return whether a result must record how it depends on `array`."""
+        return False
+
+    def with_gradient(self, X: Array, forward: Callable[[Array], Forward]) -> Array:
+        """Return the scores of ``forward(X without a gradient)``, with a gradient."""
+        raise NotImplementedError
 
     # What the standard lacks
 

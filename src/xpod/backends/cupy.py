@@ -1,7 +1,9 @@
 """CuPy on one card, and on the caller's stream."""
 
-from contextlib import AbstractContextManager
-from types import ModuleType
+import math
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from types import ModuleType, SimpleNamespace
 from typing import Any, Self
 
 import array_api_compat.cupy as compat
@@ -53,6 +55,10 @@ class CupyBackend(Backend):
         except RuntimeError as error:
             raise RuntimeError(f"CuPy is installed, but finds no usable GPU ({error}).") from None
         return cls(xp, cupy.cuda.Device())
+
+    @classmethod
+    def on(cls, device_id: int) -> Self:
+        return cls(xp, cupy.cuda.Device(device_id))
 
     def __hash__(self) -> int:
         return hash(self.device.id)  # a Device has no hash
@@ -111,6 +117,26 @@ class CupyBackend(Backend):
             ordered = cupy.sort(values)
         self.synchronize()  # it is kept, for any stream
         return ordered
+
+
+@contextmanager
+def on_stream(device_id: int, handle: int) -> Iterator[None]:
+    """Queue CuPy's work on another library's stream."""
+    foreign = SimpleNamespace(__cuda_stream__=lambda: (0, handle))
+    with cupy.cuda.Device(device_id), cupy.cuda.Stream.from_external(foreign):
+        yield
+
+
+def borrowed(array: Array) -> Array:
+    """Return another library's array as CuPy's, ready for the current stream."""
+    return cupy.from_dlpack(array)
+
+
+def view_of(buffer: Any, device_id: int) -> Array:
+    """Return C-ordered memory on a card as an array. DLPack would mark an input as read-only."""
+    address, size = buffer.__cuda_array_interface__["data"][0], math.prod(buffer.shape)
+    memory = cupy.cuda.UnownedMemory(address, size * buffer.dtype.itemsize, buffer, device_id)
+    return cupy.ndarray(buffer.shape, buffer.dtype, cupy.cuda.MemoryPointer(memory, 0))
 
 
 BACKEND_CLASS = CupyBackend

@@ -1,7 +1,8 @@
 """JAX on one device, on a sharding of several, or while tracing."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.util import find_spec
@@ -11,6 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
 from jax.sharding import NamedSharding, PartitionSpec
 
 from xpod._typing import Array, DType, HostArray
@@ -24,11 +27,17 @@ from xpod.backends.base import (
     leading_size,
     slice_all,
 )
+from xpod.backends.lending import cupy_beside
+from xpod.backends.numpy import HOST
 from xpod.backends.threads import PROCESS_SETTINGS
 from xpod.config import get_config
 
 # Its result is a placeholder exactly when operations are being recorded, as in jax.jit.
-_probe = jax.jit(lambda: 0)
+# It needs no device, so it does not start JAX.
+_probe = Primitive("xpod_probe")
+_probe.def_impl(lambda: np.False_)
+_probe.def_abstract_eval(lambda: jax.typeof(np.False_))
+mlir.register_lowering(_probe, mlir.lower_fun(lambda: np.False_, multiple_results=False))
 _PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 _MEMORY_SETTINGS = _PREALLOCATE, "XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION"
 
@@ -61,13 +70,16 @@ class JaxBackend(Backend):
 
     @classmethod
     def holding(cls, array: Array) -> Self:
-        is_tracing = isinstance(array, jax.core.Tracer) or isinstance(_probe(), jax.core.Tracer)
+        is_tracing = isinstance(array, jax.core.Tracer) or cls.is_compiling()
         return cls(jnp, None if is_tracing else array.device, jax.config.jax_enable_x64)
 
     @classmethod
     def current(cls) -> Self:
         start_beside_cupy()
-        return cls.holding(_probe())
+        return cls.holding(jnp.zeros(()))
+
+    def active(self) -> AbstractContextManager[Any]:
+        return standard_promotion()
 
     def devices(self) -> list[str]:
         return [f"{device.device_kind} {device.id}" for device in jax.devices()]
@@ -86,6 +98,31 @@ class JaxBackend(Backend):
     @property
     def is_sharded(self) -> bool:
         return isinstance(self.device, jax.sharding.Sharding)
+
+    @property
+    def lender(self) -> Backend | None:
+        if self.is_tracing or self.is_sharded or not self.is_fused:
+            return None
+        if not self.is_accelerator:
+            return HOST if HOST.is_fused else None
+        is_cuda = "cuda" in self.device.client.platform_version.lower()
+        return cupy_beside(self, self.device.local_hardware_id) if is_cuda else None
+
+    @contextmanager
+    def lent(self, array: Array) -> Iterator[Array]:
+        from xpod.backends.cupy import CupyBackend, borrowed
+
+        with CupyBackend.on(self.device.local_hardware_id).active():
+            yield borrowed(array)
+
+    def adopt(self, array: Array) -> Array:
+        from xpod.backends.cupy import CupyBackend
+
+        CupyBackend.holding(array).synchronize()  # JAX may free the rows once they are given back
+        return jnp.from_dlpack(array, copy=True)
+
+    def is_half(self, array: Array) -> bool:
+        return array.dtype.itemsize < 4 and bool(jnp.issubdtype(array.dtype, jnp.floating))
 
     @property
     def widest_float(self) -> DType:
@@ -109,7 +146,7 @@ class JaxBackend(Backend):
         return jax.device_put(self._narrowed(array), by_rows)
 
     def to_host(self, array: Array) -> HostArray:
-        return np.asarray(array)
+        return np.asarray(array, FLOAT32 if self.is_half(array) else None)
 
     def unsharded(self, array: Array) -> Array:
         # Through the host: a direct move could keep an explicit mesh in the array's type.
@@ -118,7 +155,8 @@ class JaxBackend(Backend):
     def host_view(self, array: Array) -> HostArray | None:
         # Slicing and padding in NumPy spares XLA a compilation for each new row count.
         is_plain = not (self.is_tracing or self.is_sharded or self.is_accelerator)
-        return np.asarray(array) if is_plain and array.dtype.kind in "fiub" else None
+        is_number = array.dtype.kind in "fiub" or self.is_half(array)
+        return np.asarray(array) if is_plain and is_number else None
 
     def reads(self, other: Backend) -> bool:
         return self.is_tracing or other.device == self.device
@@ -129,8 +167,29 @@ class JaxBackend(Backend):
             return array
         return (self._narrowed if self.is_tracing else self.from_host)(np.asarray(array))
 
-    def forget_traces(self) -> None:
-        jax.clear_caches()
+    def seed_words(self, seed: Array) -> Array:
+        is_key = jnp.issubdtype(seed.dtype, jax.dtypes.prng_key)
+        return jax.random.key_data(seed) if is_key else seed
+
+    def call_on_host(self, function: Callable[..., Any], like: Any, *arguments: Array) -> Any:
+        # As bytes, since a callback's thread may lack the 64-bit types of the caller's.
+        given, types = [(a.dtype, a.shape) for a in arguments], jax.eval_shape(lambda a: a, like)
+
+        def on_host(*arrays: Array) -> Any:
+            values = [
+                np.asarray(a).view(t).reshape(s) for a, (t, s) in zip(arrays, given, strict=True)
+            ]
+            return jax.tree.map(lambda a, t: _bytes(a.astype(t.dtype)), function(*values), types)
+
+        sizes = jax.eval_shape(partial(jax.tree.map, _bytes), types)
+        results = jax.pure_callback(
+            on_host, sizes, *map(_bytes, arguments), vmap_method="sequential"
+        )
+        return jax.tree.map(lambda a, t: a.view(t.dtype).reshape(t.shape), results, types)
+
+    @staticmethod
+    def is_compiling() -> bool:
+        return isinstance(_probe.bind(), jax.core.Tracer)
 
     def take(self, array: Array, indices: Array) -> Array:
         sharding = jax.typeof(indices).sharding
@@ -210,6 +269,17 @@ class JaxBackend(Backend):
         if whole:
             carry = lax.fori_loop(0, whole // group, apply, carry)
         return step(carry, *slice_all(arrays, whole, count)) if whole < count else carry
+
+
+def _bytes(array: Array) -> Array:
+    return array.ravel().view(np.uint8)
+
+
+@contextmanager
+def standard_promotion() -> Iterator[None]:
+    """Broadcast and promote as the Array API does, however strict the caller's own code is."""
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield
 
 
 def has_explicit_axes(array: Array) -> bool:

@@ -82,7 +82,9 @@ class DaskRows(Rows):
 
     def sum_blocks(self, summarise: Callable[[Array], Array], size: int) -> HostArray:
         def as_array(rows: Rows, _: None) -> Array:
-            return rows.home.from_host(rows.block(0, rows.shape[0]).astype(np.float64))
+            block = rows.float64_block(0, rows.shape[0])
+            xp = backend_for(block).xp
+            return rows.home.hold(xp.astype(block, xp.float64))
 
         def summarise_run(run: Array) -> HostArray:
             return sum_run(wrap_rows(run), summarise, size, 0)

@@ -9,7 +9,7 @@ import numpy as np
 from xpod._typing import HostArray
 from xpod.backends import HOST, backend_for
 from xpod.data.frames import frame_rows
-from xpod.data.rows import DeviceRows, Rows, SparseRows
+from xpod.data.rows import DeviceRows, HalfRows, Rows, SparseRows
 
 
 def wrap_rows(X: Any, fitted_names: Sequence[Any] | None = None) -> Rows:
@@ -28,10 +28,17 @@ def wrap_rows(X: Any, fitted_names: Sequence[Any] | None = None) -> Rows:
         return rows
     home = backend_for(X)
     if home is HOST:
-        return Rows(_as_host_numbers(X))
+        array = _as_host_numbers(X)
+        return HalfRows(array) if _is_bfloat16(array) else Rows(array)
     check_layout(X.shape, is_complex=home.xp.isdtype(X.dtype, "complex floating"))
     view = home.host_view(X)
-    return DeviceRows(X, home) if view is None else Rows(view, home)
+    if view is None:
+        return DeviceRows(X if home.is_tracing else home.detach(X), home)
+    return HalfRows(view, home) if home.is_half(X) else Rows(view, home)
+
+
+def _is_bfloat16(X: HostArray) -> bool:
+    return X.dtype.kind == "V" and X.dtype.name == "bfloat16"  # as JAX hands it to NumPy
 
 
 def _as_host_numbers(X: Any) -> HostArray:
@@ -45,7 +52,7 @@ def _as_host_numbers(X: Any) -> HostArray:
             array = array.astype(np.float64)
         except (TypeError, ValueError) as error:
             raise type(error)(f"X must hold numbers only: {error}") from None
-    if array.dtype.kind not in "fiub":
+    if array.dtype.kind not in "fiub" and not _is_bfloat16(array):
         raise ValueError(f"X must hold numbers, not values of type {array.dtype}.")
     return np.where(X.mask, np.nan, array) if np.ma.is_masked(X) else array
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from xpod._typing import Array, DType, HostArray
 from xpod.backends import HOST, Backend, backend_for, to_host
-from xpod.backends.base import FLOAT64
+from xpod.backends.base import FLOAT32, FLOAT64
 from xpod.config import get_config
 
 RAW_TABLE_ADVICE = "AnomalyDetector takes tables with text, dates and missing values."
@@ -25,14 +25,18 @@ class Rows:
         Where `take` puts its rows, and so where a model is built.
     array : array or None
         The rows, if they are best scored where they are and not through `block`.
+    n_real : scalar or None
+        How many of the rows count, if the others are the padding of `engine.padding`.
     """
 
     home: Backend = HOST
     fit_backend: Backend = HOST
     array: Array | None = None
+    n_real: Array | None = None
     column_names: list[Any] | None = None
     # For errors, where these rows are part of a larger table.
     first_row, partition_note = 0, ""
+    may_score_nan = False  # for a row that is not finite, where no error can be raised
 
     def __init__(self, data: Any, home: Backend = HOST) -> None:
         self._data, self.home = data, home
@@ -41,6 +45,10 @@ class Rows:
     @property
     def is_float32(self) -> bool:
         return bool(self._data.dtype.char == "f")
+
+    def float_on(self, backend: Backend) -> DType:
+        """Return NumPy's name for the float that `backend` computes these rows in."""
+        return FLOAT32 if self.is_float32 else backend.widest_float
 
     def block(self, start: int, stop: int) -> HostArray:
         """Return consecutive rows on the host."""
@@ -57,7 +65,7 @@ class Rows:
         sample = self._checked(self.gather(xp.reshape(indices, (-1,))))
         return xp.reshape(sample, (*indices.shape, self.shape[1]))
 
-    def subset(self, indices: HostArray) -> "Rows":
+    def subset(self, indices: Array) -> "Rows":
         """Return the rows at `indices`, in a form that is scored exactly as these are."""
         return Rows(self.gather(indices))
 
@@ -138,6 +146,20 @@ class SparseRows(Rows):
         return self._data[indices].toarray()
 
 
+class HalfRows(Rows):
+    """Rows of short floats in a NumPy array, which are read as float32."""
+
+    @property
+    def is_float32(self) -> bool:
+        return True
+
+    def block(self, start: int, stop: int) -> HostArray:
+        return self._data[start:stop].astype(FLOAT32)  # type: ignore[no-any-return]
+
+    def gather(self, indices: Array) -> Array:
+        return self._data[indices].astype(FLOAT32)
+
+
 class DeviceRows(Rows):
     """Rows in another library's array. Only what is sampled leaves its device."""
 
@@ -148,7 +170,7 @@ class DeviceRows(Rows):
 
     @property
     def is_float32(self) -> bool:
-        return bool(self._data.dtype == self.home.xp.float32)
+        return self.home.is_float32(self._data)
 
     def block(self, start: int, stop: int) -> HostArray:
         return self.home.to_host(self._data[start:stop, ...])
@@ -160,13 +182,13 @@ class DeviceRows(Rows):
 
     def float64_block(self, start: int, stop: int) -> Array:
         if self.home.widest_float is FLOAT64:
-            return self._data[start:stop, ...]
+            return self.home.widened(self._data[start:stop, ...])
         return super().float64_block(start, stop)
 
     def gather(self, indices: Array) -> Array:
         return self._for_fit(self.home.take(self._data, self.home.hold(indices)))
 
-    def subset(self, indices: HostArray) -> Rows:
+    def subset(self, indices: Array) -> Rows:
         return DeviceRows(self.home.take(self._data, self.home.hold(indices)), self.home)
 
     def column_range(self) -> Array:
@@ -174,7 +196,7 @@ class DeviceRows(Rows):
             return self._checked(self._for_fit(_ends(self._data)))
 
     def _for_fit(self, values: Array) -> Array:
-        return values if self.fit_backend == self.home else self.home.to_host(values)
+        return self.home.widened(values) if self.home.is_tracing else self.home.to_host(values)
 
 
 def sum_run(rows: Rows, summarise: Callable[[Array], Array], size: int, start: int) -> HostArray:

@@ -1,12 +1,13 @@
 """What the estimators of tables share: input, backend and threads around a model record."""
 
+import copy
 import inspect
 import re
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import Any, ClassVar
+from functools import cache, cached_property, partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,15 +18,17 @@ from xpod.algorithms.explanation import (
     Overview,
     overview_positions,
 )
+from xpod.backends import backend_for
 from xpod.backends.threads import check_n_jobs
 from xpod.data.inputs import as_rows
 from xpod.data.rows import Rows
-from xpod.detectors.contract import Detector, record_columns
+from xpod.detectors.contract import Decide, Detector, record_columns
 from xpod.engine.checks import check_fittable
 from xpod.engine.executor import Executor
 from xpod.engine.model import Fit, Model
 from xpod.engine.placement import deliver
-from xpod.engine.scorer import Postprocess, Scorer
+from xpod.engine.scorer import Postprocess, Scorer, answer, scores_alone
+from xpod.engine.thresholds import Threshold
 from xpod.kernels.scaling import rescale
 from xpod.savable import require
 
@@ -45,7 +48,7 @@ metric : {"euclidean", "cosine", "mahalanobis"} or a matrix, default "euclidean"
 standardize : bool, default False
     Measure distances in each column's standard deviations.""",
     "shared": """\
-backend : {None, "numpy", "cupy", "jax", "auto"}, default None
+backend : {None, "numpy", "cupy", "jax", "torch", "auto"}, default None
     Where to compute. None: where the input lives. "auto": on a working GPU if there is one.
 n_jobs : int or None, default None
     Threads on the CPU. None and -1: all usable cores. Scores do not depend on it.
@@ -64,6 +67,7 @@ class TableDetector(Detector):
 
     _algorithm: ClassVar[Callable[..., Fit[Any]]]  # fit(rows, executor, **parameters)
     _records: ClassVar[tuple[type, ...]]  # the types that its model may have
+    _following = None  # an `engine.following.Following`, once JAX has traced a method
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -110,8 +114,7 @@ class TableDetector(Detector):
         array([2])
         """
         self._check_fitted()
-        rows = self._fitted_rows(X)
-        return deliver(self._explainer.score(rows, self._executor), rows.home)
+        return self._answer(X, lambda own: (own._explainer, scores_alone))[0]
 
     @cached_property
     def _explainer(self) -> Scorer:
@@ -153,14 +156,55 @@ class TableDetector(Detector):
                 f"X has {rows.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        if rows.home.is_tracing:
-            self._traced_by = rows.home
         return rows
 
     def _score(self, X: Any, postprocess: Postprocess) -> tuple[Array, ...]:
+        return self._answer(X, lambda own: (own._scorer, postprocess))
+
+    def _decisions(self, X: Any, decide: Decide, *, labels: bool) -> tuple[Array, ...]:
+        def plan(own: Self) -> tuple[Scorer, Postprocess]:
+            if labels and not own._threshold.is_blockwise:
+                raise ValueError("A PyThresh object cannot label rows inside a JAX transformation.")
+            return own._scorer, partial(decide, own._threshold)
+
+        if backend_for(X).is_tracing:
+            return self._answer(X, plan)
+        return super()._decisions(X, decide, labels=labels)
+
+    def _answer(
+        self, X: Any, plan: Callable[[Self], tuple[Scorer, Postprocess]]
+    ) -> tuple[Array, ...]:
+        """Score by the `plan` for this detector: under JAX, as it is when the function runs."""
+        if not backend_for(X).is_tracing:
+            scorer, postprocess = plan(self)
+            return answer(lambda: scorer, X, self._fitted_rows, self._executor, postprocess)
+        if X.ndim == 1:  # as vmap over rows gives it
+            return tuple(result[0] for result in self._answer(X[None], plan))
+        from xpod.engine.following import Following
+
         rows = self._fitted_rows(X)
-        results = self._scorer.run(rows, self._executor, postprocess)
-        return tuple([deliver(result, rows.home) for result in results])
+        self._executor.backend_for(rows.home)  # refuses another library
+        self._following = self._following or Following(self._snapshot())
+        return self._following.answer(rows, plan, self.n_jobs)
+
+    def _adopt_threshold(self, threshold: Threshold, labels: Array) -> None:
+        super()._adopt_threshold(threshold, labels)
+        if self._following is not None:
+            self._following = self._following.moved_to(self._snapshot())
+
+    def _snapshot(self) -> Self:
+        """Return a copy that a later fit leaves alone."""
+        snapshot = object.__new__(type(self))
+        snapshot.__dict__ = {**vars(self), "_following": None}
+        if backend_for(self.decision_scores_).name == "jax":
+            # A callback must not wait for JAX. This brings the training scores to the host.
+            snapshot._threshold = copy.deepcopy(self._threshold)
+        return snapshot
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in super().__getstate__().items() if name != "_following"
+        }
 
     def _fitted_state(self) -> dict[str, Any]:
         return {

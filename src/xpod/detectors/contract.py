@@ -4,6 +4,8 @@ import copy
 import math
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -13,12 +15,15 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import ClassifierTags
 
 from xpod._typing import Array
-from xpod.backends import Backend, backend_for, is_dask, to_host
+from xpod.backends import backend_for, is_dask, to_host
 from xpod.detectors.virtual_base import register_with_pyod
 from xpod.engine.scorer import Postprocess, scores_alone
 from xpod.engine.thresholds import Threshold, check_contamination, fit_threshold
 from xpod.engine.training import TrainingScores
 from xpod.savable import check_floats
+
+# From a detector's threshold and a block's scores to what the caller wants of each row.
+Decide = Callable[[Threshold, Array], tuple[Array, ...]]
 
 
 class Detector(BaseEstimator, ABC):  # type: ignore[misc]
@@ -43,7 +48,6 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
     """
 
     contamination: Any
-    _traced_by: Backend | None = None
 
     @abstractmethod
     def _fit_scores(self, X: Any) -> Array:
@@ -106,10 +110,6 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _adopt_threshold(self, threshold: Threshold, labels: Array) -> None:
         self._threshold, self.labels_ = threshold, labels
-        if self._traced_by is not None:
-            # A function that JAX compiled earlier would go on using the old numbers.
-            self._traced_by.forget_traces()
-            self._traced_by = None
 
     @property
     def threshold_(self) -> float:
@@ -129,13 +129,11 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
     def predict(self, X: Any, return_confidence: bool = False) -> Any:
         """Return 1 for each outlier and 0 for each inlier, or ``(labels, confidence)``."""
 
-        def postprocess(scores: Array) -> tuple[Array, ...]:
-            labels = self._threshold.labels(scores)
-            if return_confidence:
-                return labels, self._threshold.confidence(scores, labels)
-            return (labels,)
+        def decide(rule: Threshold, scores: Array) -> tuple[Array, ...]:
+            labels = rule.labels(scores)
+            return (labels, rule.confidence(scores, labels)) if return_confidence else (labels,)
 
-        return self._decide(X, postprocess)
+        return self._decide(X, decide)
 
     def predict_proba(self, X: Any, method: str = "linear", return_confidence: bool = False) -> Any:
         """Return the columns ``[1 - p, p]``, or those and the confidence.
@@ -146,19 +144,18 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
         if method not in ("linear", "unify"):
             raise ValueError(f"method must be 'linear' or 'unify', got {method!r}.")
 
-        def postprocess(scores: Array) -> tuple[Array, ...]:
-            backend, p = backend_for(scores), getattr(self._training, method)(scores)
+        def decide(rule: Threshold, scores: Array) -> tuple[Array, ...]:
+            backend, p = backend_for(scores), getattr(rule.training, method)(scores)
             columns = backend.side_by_side([1 - p, p, *(p * 0 for _ in range(2, self._classes))])
             if return_confidence:
-                return columns, self._threshold.confidence(scores, self._threshold.labels(scores))
+                return columns, rule.confidence(scores, rule.labels(scores))
             return (columns,)
 
-        return self._decide(X, postprocess)
+        return self._decide(X, decide)
 
     def predict_confidence(self, X: Any) -> Array:
         """Return the chance that each label would stand if the training set were redrawn."""
-        threshold = self._fitted_threshold()
-        return self._decide(X, lambda s: (threshold.confidence(s, threshold.labels(s)),))
+        return self._decide(X, lambda rule, scores: (rule.confidence(scores, rule.labels(scores)),))
 
     def p_values(self, X: Any) -> Array:
         """Return the share of training rows that score at least as high, counting the new one.
@@ -166,8 +163,7 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
         For rows like the training rows it is close to uniform, so flagging
         ``p_values(X) <= 0.01`` raises about 1% false alarms.
         """
-        self._check_fitted()
-        return self._score(X, lambda scores: (self._training.p_values(scores),))[0]
+        return self._decide(X, lambda rule, scores: (rule.training.p_values(scores),), labels=False)
 
     def predict_with_rejection(
         self,
@@ -183,9 +179,9 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
 
         With `return_stats`, return ``(labels, list(compute_rejection_stats(...)))``.
         """
-        threshold = self._fitted_threshold()
+        self._check_fitted()
         cutoff = self.rejection_threshold_ = 1 - 2 * math.exp(-T)
-        labels = self._decide(X, lambda scores: (threshold.labels_or_rejected(scores, cutoff),))
+        labels = self._decide(X, lambda rule, scores: (rule.labels_or_rejected(scores, cutoff),))
         if return_stats:
             return labels, list(self.compute_rejection_stats(T, delta, c_fp, c_fn, c_r))
         return labels
@@ -236,13 +232,17 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
         print(f"{scoring}: {result}")
         return float(result)
 
-    def _decide(self, X: Any, postprocess: Postprocess) -> Any:
-        if self._fitted_threshold().is_blockwise:
-            results = self._score(X, postprocess)
-        else:
-            with backend_for(X).active():
-                results = postprocess(self._score(X, scores_alone)[0])
+    def _decide(self, X: Any, decide: Decide, *, labels: bool = True) -> Any:
+        self._check_fitted()
+        results = self._decisions(X, decide, labels=labels)
         return results if len(results) > 1 else results[0]
+
+    def _decisions(self, X: Any, decide: Decide, *, labels: bool) -> tuple[Array, ...]:
+        """Return `decide` of the scores. `labels` says whether it may ask for them."""
+        if self._threshold.is_blockwise or not labels:
+            return self._score(X, partial(decide, self._threshold))
+        with backend_for(X).active():
+            return decide(self._threshold, self._score(X, scores_alone)[0])
 
     def _fitted_threshold(self) -> Threshold:
         self._check_fitted()
@@ -302,7 +302,7 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle NumPy arrays alone, so that the result opens without this device."""
-        state = {**super().__getstate__(), "_traced_by": None}
+        state = dict(super().__getstate__())
         if self.__sklearn_is_fitted__():
             del state["decision_scores_"]  # _training has them
             state["labels_"] = to_host(self.labels_)

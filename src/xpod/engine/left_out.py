@@ -16,6 +16,7 @@ from xpod.config import get_config
 from xpod.data.rows import Rows
 from xpod.engine.executor import Executor
 from xpod.engine.model import Model
+from xpod.engine.padding import count_real, filled
 from xpod.engine.scorer import Scorer
 from xpod.kernels.counting import sort_keys
 from xpod.kernels.ensembles import Cost
@@ -79,14 +80,23 @@ def with_member_changes(
     backend, n_rows = rows.fit_backend, rows.shape[0]
     xp = backend.xp
     which = xp.reshape(sampled, (-1,))
-    if takes_all := backend.is_tracing or n_rows <= which.shape[0]:
+    if takes_all := backend.is_tracing or rows.n_real is not None or n_rows <= which.shape[0]:
         listed = np.arange(n_rows)
     else:
         listed, which = np.unique(which, return_inverse=True)
-    scores, keys = _score_some([model, _Fingerprints(model.scaling)], rows, executor, listed)
+    if backend.is_tracing:
+        scores, keys = Scorer(model).score(rows, executor), fingerprints(rows.array, model.scaling)
+    else:
+        scores, keys = _score_some([model, _Fingerprints(model.scaling)], rows, executor, listed)
     changes = backend.sum_by(which, xp.reshape(changes, (-1,)), len(listed))
-    keys, order = _sorted(keys)
-    scores, (changes, copies) = take(scores, order), _mean_over_copies(keys, take(changes, order))
+    # Where most rows are not sampled, only the sampled copies count, whichever rows are listed.
+    is_few = count_real(n_rows, rows.n_real) <= which.shape[0]
+    is_counted = (
+        backend.sum_by(which, xp.ones_like(which, dtype=changes.dtype), len(listed)) > 0
+    ) | is_few
+    keys, order = _sorted(filled(keys, rows.n_real, 0))  # padding is no copy of the first row
+    scores = take(scores, order)
+    changes, copies = _mean_over_copies(keys, take(changes, order), take(is_counted, order))
     largest = float(xp.finfo(scores.dtype).max)
     left_out = xp.astype(xp.minimum(apply(scores, changes), largest), scores.dtype)
     # Copies may tie at the threshold, and one more of them must then not pass it.
@@ -99,8 +109,7 @@ def with_member_changes(
 def _score_some(models: list[Model], rows: Rows, executor: Executor, listed: Array) -> list[Array]:
     """Return each model's result for the `listed` rows, where the fit is made."""
     if len(listed) == rows.shape[0] and not rows.home.is_lazy:
-        results = [Scorer(model).score(rows, executor) for model in models]
-        return results if rows.home.is_tracing else list(map(to_host, results))
+        return [to_host(Scorer(model).score(rows, executor)) for model in models]
     step = max(1, get_config().working_bytes // (16 * rows.shape[1]))
     scorers, quiet = list(map(Scorer, models)), replace(executor, label=None)
     subsets = (rows.subset(listed[at : at + step]) for at in range(0, len(listed), step))
@@ -114,13 +123,15 @@ def _sorted(keys: Array) -> tuple[Array, Array]:
     return keys[0, ...], order[0, ...]
 
 
-def _mean_over_copies(keys: Array, values: Array) -> tuple[Array, Array]:
-    """Return, for each of the sorted keys, the mean value and the number of its equals."""
+def _mean_over_copies(keys: Array, values: Array, is_counted: Array) -> tuple[Array, Array]:
+    """Return, for each of the sorted keys, the mean value and the number of its counted equals."""
     backend = backend_for(values)
     xp, count = backend.xp, values.shape[0]
     is_new = xp.astype(xp.any(keys[:, 1:] != keys[:, :-1], axis=0), xp.int32)
     group = xp.cumulative_sum(is_new, include_initial=True)
-    sums, copies = (backend.sum_by(group, each, count) for each in (values, xp.ones_like(values)))
+    sums, copies = (
+        backend.sum_by(group, each, count) for each in (values, xp.astype(is_counted, values.dtype))
+    )
     return take(sums / xp.maximum(copies, 1.0), group), take(copies, group)
 
 

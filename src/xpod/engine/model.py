@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
+import numpy as np
+
 from xpod._typing import Array
 from xpod.kernels.ensembles import Cost
 from xpod.kernels.scaling import Scaling, no_scaling
@@ -47,6 +49,11 @@ def map_arrays(function: Callable[[Array], Array], record: Record) -> Record:
     if isinstance(record, tuple):
         return type(record)(*(map_arrays(function, field) for field in record))
     return record if record is None else function(record)
+
+
+def is_on_host(record: Any) -> bool:
+    """Return whether all of a record's arrays are NumPy's."""
+    return all(isinstance(array, np.ndarray | np.generic) for array in arrays_of(record))
 
 
 def arrays_of(record: Any) -> Iterator[Array]:

@@ -8,18 +8,21 @@ from typing import Any
 import numpy as np
 
 from xpod._typing import Array, DType, HostArray
-from xpod.backends import HOST, Backend
-from xpod.backends.base import FLOAT32, FLOAT64
+from xpod.backends import HOST, Backend, backend_for, to_host
+from xpod.backends.base import FLOAT32, FLOAT64, Forward
 from xpod.config import Config, config_context, get_config
-from xpod.data.rows import Rows
+from xpod.data.in_memory import wrap_rows
+from xpod.data.rows import HalfRows, Rows
 from xpod.engine.executor import Advance, Executor
-from xpod.engine.model import Model, unscaled
+from xpod.engine.model import Model, is_on_host, unscaled
 from xpod.engine.placement import DeviceCopies, deliver
+from xpod.engine.recent import RecentModels
 from xpod.engine.runners import HostBlocks, runner_for
 from xpod.kernels.scaling import rescale_rows
 
 # From a block's scores to what the caller wants of each row, such as labels.
 Postprocess = Callable[[Array], tuple[Array, ...]]
+_LITTLE_WORK = 2**23
 
 
 def scores_alone(scores: Array) -> tuple[Array]:
@@ -45,6 +48,37 @@ class Scorer:
     def _suits_float32(self) -> bool:
         return self.model.scaling.suits_float32
 
+    @cached_property
+    def _is_spoilt(self) -> bool:
+        """Whether a traced fit met a row that is not finite. Kernels must not see such a model."""
+        return not np.isfinite(to_host(self.model.scaling.factor)).all()
+
+    @cached_property
+    def _rows_at_once(self) -> int:
+        """So many float32 rows are scored sooner than blocks are planned for them."""
+        work = self.model.cost.work + self.model.scaling.n_features
+        return _LITTLE_WORK // work if self._suits_float32 else 0
+
+    def model_on(self, backend: Backend, dtype: DType) -> Model:
+        """Return the model on a device, with floats of NumPy's `dtype`."""
+        return self._copies.on(backend, dtype)
+
+    def run_for_a_program(
+        self, X: Array, n_jobs: int | None, postprocess: Postprocess
+    ) -> tuple[Array, ...]:
+        """Return `run` of the NumPy or CuPy rows that a compiled function hands over."""
+        n_features, is_host = self.model.scaling.n_features, isinstance(X, np.ndarray)
+        if X.shape[1] != n_features:
+            raise ValueError(f"X has {X.shape[1]} features, but the model now has {n_features}.")
+        if self._is_spoilt:
+            return postprocess(backend_for(X).xp.full((len(X), *self.row_shape), np.nan))
+        if is_host and X.dtype == FLOAT32 and len(X) <= self._rows_at_once:
+            with np.errstate(all="ignore"):
+                return postprocess(self.model_on(HOST, FLOAT32).score(X))
+        rows = HalfRows(X) if is_host and X.dtype.kind in "fV" and X.itemsize < 4 else wrap_rows(X)
+        rows.may_score_nan = True
+        return self.run(rows, Executor(n_jobs=n_jobs), postprocess)
+
     def score(self, rows: Rows, executor: Executor) -> Array:
         """Return the scores: on the device if the rows are scored there, else on the host.
 
@@ -57,29 +91,61 @@ class Scorer:
     def run(self, rows: Rows, executor: Executor, postprocess: Postprocess) -> tuple[Array, ...]:
         """Return `postprocess` of the scores, which may be applied block by block."""
         backend = executor.backend_for(rows.home)
-        dtype = FLOAT32 if rows.is_float32 else backend.widest_float
+        dtype = rows.float_on(backend)
         if backend.is_lazy:
             on_worker = replace(executor, n_jobs=executor.n_jobs or 1, label=None)
             work = partial(_score_partition, on_worker, get_config())
             return postprocess(rows.map_partitions(work, self, self.row_shape, dtype))
-        if dtype is FLOAT32 and not backend.is_tracing and not self._suits_float32:
+        if rows.home.is_tracing:
+            with backend.active():
+                return postprocess(self._traced(rows, dtype, executor.n_jobs))
+        if self._is_spoilt:
+            raise ValueError("The model was fitted on no rows, or on one that is not finite.")
+        backend = backend.lender or backend
+        if dtype is FLOAT32 and not self._suits_float32:
             backend, dtype = backend if backend.widest_float is FLOAT64 else HOST, FLOAT64
         with executor.progress(rows) as advance:
-            if rows.array is None or backend != rows.home:
+            is_lent = backend.is_accelerator and backend == rows.home.lender
+            if rows.array is None or not (is_lent or backend == rows.home):
                 rows.home.synchronize()
                 return self._from_host(rows, backend, dtype, postprocess, executor.n_jobs, advance)
-            with backend.active():
-                return postprocess(self._on_device(rows, dtype, advance))
+            with rows.home.active():
+                return postprocess(self._on_device(rows, backend, dtype, advance))
 
-    def _on_device(self, rows: Rows, dtype: DType, advance: Advance) -> Array:
-        backend = rows.home
+    def _traced(self, rows: Rows, dtype: DType, n_jobs: int | None) -> Array:
+        backend, recent = rows.home, RecentModels(partial(Scorer, row_shape=self.row_shape))
+        known = self if is_on_host(self.model) else None  # a program must keep no placeholders
+
+        def fused(X: Array, given: Model | None) -> tuple[Array, ...]:
+            return (known or recent.of(given)).run_for_a_program(X, n_jobs, scores_alone)
+
+        return runner_for(backend).score_traced(self.model_on(backend, dtype), rows.array, fused)
+
+    def _on_device(self, rows: Rows, backend: Backend, dtype: DType, advance: Advance) -> Array:
+        home, X = rows.home, rows.array
         if rows.shape[0] == 0:
-            return backend.from_host(np.empty((0, *self.row_shape), dtype))
-        model = self._copies.on(backend, dtype)
-        scores = runner_for(backend).score_array(model, rows.array, advance)
-        if not backend.is_tracing and backend.xp.any(backend.xp.isnan(scores)):
+            return home.from_host(np.empty((0, *self.row_shape), dtype))
+        if backend == home:
+            scores = runner_for(home).score_array(self.model_on(home, dtype), X, advance)
+        else:
+            scores = self._on_lender(rows, backend, dtype if rows.is_float32 else FLOAT64, advance)
+        if not rows.may_score_nan and home.xp.any(home.xp.isnan(scores)):
             raise rows.not_finite_error()
         return scores
+
+    def _on_lender(self, rows: Rows, lender: Backend, dtype: DType, advance: Advance) -> Array:
+        """Score another library's rows where they lie. Only short floats are copied, in parts."""
+        X: Array = rows.array
+        home, (n_rows, n_features) = rows.home, rows.shape
+        size = max(1, home.scratch_bytes // (4 * n_features)) if home.is_half(X) else n_rows
+        parts = []
+        for start in range(0, n_rows, size):
+            with home.lent(home.widened(X[start : start + size])) as block:
+                scores = runner_for(lender).score_array(
+                    self.model_on(lender, dtype), block, advance
+                )
+                parts.append(home.adopt(scores))
+        return parts[0] if len(parts) == 1 else home.xp.concat(parts)
 
     def _from_host(
         self,
@@ -102,7 +168,7 @@ class Scorer:
 
         def write(start: int, scores: HostArray) -> None:
             count = len(scores)
-            if np.count_nonzero(scores != scores):
+            if not rows.may_score_nan and np.count_nonzero(scores != scores):
                 raise rows.not_finite_error()
             for number, part in enumerate(postprocess(scores)):
                 if count == n_rows:
@@ -121,8 +187,31 @@ class Scorer:
         return tuple(outputs.values())
 
 
+def answer(
+    scorer_of: Callable[[], Scorer],
+    X: Any,
+    read: Callable[[Any], Rows],
+    executor: Executor,
+    postprocess: Postprocess,
+) -> tuple[Array, ...]:
+    """Return a scorer's `run` of ``read(X)`` in the library of X, with any gradient X requires."""
+    home = backend_for(X)
+    if not home.needs_gradient(X):
+        rows = read(X)
+        results = scorer_of().run(rows, executor, postprocess)
+        return tuple([deliver(result, rows.home) for result in results])
+
+    def forward(X: Array) -> Forward:
+        scorer, rows = scorer_of(), read(X)  # only here are the values of a tensor readable
+        model = scorer.model_on(home, rows.float_on(home))
+        size = runner_for(home).gradient_rows(model, rows.shape[1])
+        return Forward(deliver(scorer.score(rows, executor), home), model.score, size)
+
+    return postprocess(home.with_gradient(X, forward))
+
+
 def _score_partition(executor: Executor, config: Config, rows: Rows, scorer: Scorer) -> Array:
     with config_context(**vars(config)):
         scores = scorer.score(rows, executor)
-    promised = FLOAT32 if rows.is_float32 else rows.home.widest_float
+    promised = rows.float_on(rows.home)
     return deliver(scores.astype(promised, copy=False), rows.home)

@@ -50,6 +50,13 @@ def falls_short(flagged: int, expected: float) -> bool:
     return flagged < math.floor((1 - _TOLERATED_SHORTFALL) * expected)
 
 
+def labels_above(scores: Array, threshold: Array) -> Array:
+    """Return 1 for an outlier and 0 for an inlier. A NaN score never passes as normal."""
+    is_inlier = scores <= threshold
+    backend = backend_for(is_inlier)
+    return backend.xp.astype(~is_inlier, backend.label_dtype)
+
+
 class Threshold:
     """The rule ``score > value``, under which about `share` of the training rows are flagged."""
 
@@ -59,9 +66,7 @@ class Threshold:
         self.training, self.value, self.share = training, value, share
 
     def labels(self, scores: Array) -> Array:
-        """Return 1 for an outlier and 0 for an inlier. A NaN score never passes as normal."""
-        backend = backend_for(scores)
-        return backend.xp.astype(~(scores <= self.value), backend.label_dtype)
+        return labels_above(scores, self.value)
 
     @cached_property
     def _outlier_chances(self) -> tuple[int, HostArray]:
@@ -133,8 +138,6 @@ class _PyThreshold(Threshold):
 
     def labels(self, scores: Array) -> Array:
         backend = backend_for(scores)
-        if backend.is_tracing:
-            raise ValueError("A PyThresh object cannot label rows inside a JAX transformation.")
         host = backend.to_host(scores)
         labels = self._thresholder.predict(host) if len(host) else host
         return backend.from_host(np.asarray(labels, np.int64))

@@ -17,6 +17,7 @@ class TrainingScores:
 
     def __init__(self, scores: Array) -> None:
         self.scores, self.count = scores, int(scores.shape[0])
+        scores = self._values
         self.low, self.high = extremes(scores)
         self.mean, self.deviation = self.low, 0.0
         if self.high > self.low:
@@ -24,6 +25,12 @@ class TrainingScores:
             centre = total(lambda part: part / peak, scores) / self.count
             variance = total(lambda part: (part / peak - centre) ** 2, scores) / self.count
             self.mean, self.deviation = centre * peak, math.sqrt(variance) * peak
+
+    @property
+    def _values(self) -> Array:
+        """The scores, as NumPy where that is free: it sorts sooner, and compiles nothing."""
+        view = backend_for(self.scores).host_view(self.scores)
+        return self.scores if view is None else view
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (to_host(self.scores),)
@@ -33,7 +40,7 @@ class TrainingScores:
         position = (self.count - 1) * (100 * share / 100)
         rank = math.floor(position)
         ranks = rank, min(rank + 1, self.count - 1)
-        pair = order_statistics(self.scores, ranks)
+        pair = order_statistics(self._values, ranks)
         (below, above), weight = pair.tolist(), position - rank
         gap = above - below
         between = below + gap * weight if weight < 0.5 else above - gap * (1 - weight)
@@ -48,7 +55,7 @@ class TrainingScores:
 
     @cached_property
     def _sorted(self) -> DeviceCopies[Array]:
-        return DeviceCopies(backend_for(self.scores).sort(self.scores))
+        return DeviceCopies(backend_for(values := self._values).sort(values))
 
     def count_below(self, scores: Array, *, or_equal: bool) -> Array:
         """Return how many training scores lie below each of `scores`."""
@@ -58,11 +65,7 @@ class TrainingScores:
 
     def p_values(self, scores: Array) -> Array:
         """Return ``(1 + training scores at least as high) / (1 + training scores)``."""
-        xp = backend_for(scores).xp
-        as_high = self.count + 1 - self.count_below(scores, or_equal=False)
-        return xp.where(
-            xp.isnan(scores), scores, xp.astype(as_high, scores.dtype) / (self.count + 1)
-        )
+        return p_values_by_rank(scores, self.count_below(scores, or_equal=False), self.count)
 
     def linear(self, scores: Array) -> Array:
         """Return the scores scaled by the training range, and clipped to it."""
@@ -76,3 +79,10 @@ class TrainingScores:
         if self.deviation == 0:
             return backend.xp.sign(excess)
         return backend.erf(excess / (self.deviation * math.sqrt(2)))
+
+
+def p_values_by_rank(scores: Array, below: Array, count: Array) -> Array:
+    """Return the p-values of scores that have so many of `count` training scores `below` them."""
+    xp = backend_for(scores).xp
+    as_high = xp.astype(count + 1 - below, scores.dtype)
+    return xp.where(xp.isnan(scores), scores, as_high / (count + 1))

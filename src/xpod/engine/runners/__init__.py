@@ -3,7 +3,7 @@
 import importlib
 from functools import cache
 
-from xpod.backends import BACKEND_NAMES, Backend
+from xpod.backends import Backend
 from xpod.engine.runners.base import HostBlocks, Runner
 
 __all__ = ["HostBlocks", "Runner", "runner_for"]
@@ -16,6 +16,6 @@ def runner_for(backend: Backend) -> Runner:
 
 @cache
 def _runner_class(name: str) -> type[Runner]:
-    if name not in BACKEND_NAMES:
+    if name not in ("numpy", "cupy", "jax"):
         return Runner
     return importlib.import_module(f"{__name__}.{name}").RUNNER_CLASS  # type: ignore[no-any-return]

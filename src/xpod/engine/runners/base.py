@@ -51,6 +51,12 @@ class Runner:
         width = max(n_features, cost.held, members_at_once(self.backend, cost) * cost.width)
         return max(1, self.backend.scratch_bytes // (8 * width))
 
+    def gradient_rows(self, model: BlockModel, n_features: int) -> int:
+        """Return how many rows to differentiate at once. A gradient keeps every member's values."""
+        cost = model.cost
+        kept = cost.work + cost.members * cost.width + cost.held + n_features
+        return max(1, 8 * self.backend.scratch_bytes // (8 * kept))
+
     def copied_columns(self, model: BlockModel, X: Array) -> int:
         """Return how many values of each row of X a block may hold a copy of."""
         return int(X.shape[1])
@@ -63,6 +69,13 @@ class Runner:
             parts.append(model.score(X[start : min(start + rows, X.shape[0]), ...]))
             advance(parts[-1].shape[0])
         return parts[0] if len(parts) == 1 else self.backend.xp.concat(parts)
+
+    def score_traced(self, model: BlockModel, X: Array, fused: Callable[..., Any]) -> Array:
+        """Score placeholders. A program may get its scores from ``fused(rows, model)``.
+
+        That model is None if its arrays were known while tracing.
+        """
+        return self.score_array(model, X, lambda _: None)
 
     def score_blocks(self, model: BlockModel, blocks: HostBlocks) -> None:
         """Score rows that are on the host."""

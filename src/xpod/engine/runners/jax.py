@@ -12,14 +12,19 @@ from jax import lax
 
 from xpod._typing import Array
 from xpod.backends.base import leading_size
-from xpod.backends.jax import JaxBackend, has_explicit_axes, on_each_device
+from xpod.backends.jax import JaxBackend, has_explicit_axes, on_each_device, standard_promotion
+from xpod.backends.jax_callback import Forms, either, result_types
 from xpod.backends.threads import run_in_threads, thread_count
 from xpod.config import get_config
-from xpod.engine.model import BlockModel
+from xpod.engine.model import BlockModel, arrays_of, is_on_host
 from xpod.engine.runners.base import HostBlocks, Runner
 
 _MOST_CPU_ROWS = 2**14
 _FEWEST_ROWS = 16
+# A model that is an argument must be recognised at each call. That takes as long as this much
+# of a model's work does in the Array API form: for the call, and for each byte of the model.
+_WORK_FOR_A_CALL, _WORK_FOR_A_BYTE = 2**20, 4
+_GATHERING = 16  # times as slow, in that form, is the work of many members that each gather
 
 
 class JaxRunner(Runner):
@@ -58,6 +63,21 @@ class JaxRunner(Runner):
         advance(n_rows)
         return scores[:n_rows]
 
+    def score_traced(self, model: BlockModel, X: Array, fused: Callable[..., Any]) -> Array:
+        known, rows = model if is_on_host(model) else None, self.block_rows(model, X.shape[1])
+
+        def portable(X: Array, given: BlockModel | None) -> tuple[Array]:
+            return (_score(given or known, X, rows),)
+
+        forms, types = Forms(portable, fused), result_types(portable, X, model)
+        if known:
+            return either(forms, X, None, types)[0]
+        size = sum(array.size * array.dtype.itemsize for array in arrays_of(model))
+        cost = model.cost
+        work = cost.work * (_GATHERING if cost.gathers and cost.members > 1 else 1)
+        fewest_rows = 1 + (_WORK_FOR_A_CALL + _WORK_FOR_A_BYTE * size) // work
+        return either(forms, X, model, types, fewest_rows)[0]
+
     def score_blocks(self, model: BlockModel, blocks: HostBlocks) -> None:
         n_rows, n_features = blocks.shape
         rows = self.block_rows(model, n_features)
@@ -85,6 +105,7 @@ def _bucket(n_rows: int) -> int:
 
 
 @partial(jax.jit, static_argnames="rows")
+@standard_promotion()
 def _score(model: BlockModel, X: Array, rows: int) -> Array:
     # Given constants, XLA would fold the two parts of the centre into one rounded number.
     model = lax.optimization_barrier(model)
@@ -98,6 +119,8 @@ def _loop_over_blocks(model: BlockModel, X: Array, rows: int, devices: int) -> A
     n_rows = X.shape[0]
     if not isinstance(n_rows, int):
         shares, rows = 1, jax.core.min_dim(rows, n_rows)
+    elif n_rows == 0:
+        return _loop_over_blocks(model, jnp.zeros((1, X.shape[1]), X.dtype), rows, 1)[:0]
     elif n_rows // (shares := math.gcd(n_rows, devices)) <= rows and shares == 1:
         return model.score(X)
     else:
@@ -111,7 +134,8 @@ def _loop_over_blocks(model: BlockModel, X: Array, rows: int, devices: int) -> A
         return lax.dynamic_update_slice_in_dim(scores, score(some), block * rows, axis=1)
 
     each = jax.eval_shape(score, X[:, :1])
-    empty = jnp.zeros((*X.shape[:2], *each.shape[2:]), each.dtype)
+    # Like X, so that it varies over the same axes of a shard_map.
+    empty = jnp.zeros_like(X, each.dtype, (*X.shape[:2], *each.shape[2:]))
     scores = lax.fori_loop(0, (X.shape[1] + rows - 1) // rows, score_block, empty)
     return scores.reshape(n_rows, *each.shape[2:])
 
