@@ -232,7 +232,7 @@ def test_sharded_rows_stay_sharded():
 def test_gradients_on_embeddings_keep_to_the_budget(detector, rng):
     X = rng.standard_normal((708, 768), np.float32)
     model = detector.set_params(random_state=0).fit(X[8:]).model_
-    gradient = jax.jit(jax.grad(lambda rows: functional.score(model, rows).sum()))
+    gradient = jax.jit(jax.vmap(jax.grad(partial(functional.score, model))))
     compiled = gradient.lower(jax.ShapeDtypeStruct((4096, 768), "float32")).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < xpod.get_config().working_bytes
     gaps = X[:8, None, None] - getattr(model, "sampled_rows", X[None, 8:])

@@ -40,4 +40,4 @@ def test_demo_names_a_wrong_file(arrays, tmp_path, capsys):
 def test_info_lists_every_backend(capsys):
     assert main(["info"]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert [line.split()[0] for line in lines[-3:]] == ["numpy", "cupy", "jax"]
+    assert [line.split()[0] for line in lines[-4:]] == ["numpy", "cupy", "jax", "torch"]

@@ -7,7 +7,7 @@ devices are known. A gradient, and `vmap` over models, replace the first by the 
 import contextvars
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple
@@ -32,7 +32,7 @@ class Forms(NamedTuple):
     """Two functions of rows and a model with the same results. No row depends on another."""
 
     portable: Callable[..., Any]  # in the Array API form, which can be transformed
-    fused: Callable[..., Any]  # through the kernels, which need the values
+    fused: Callable[..., Any] | None  # through the kernels, which need the values
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ def _result_types(X: Any, *_: Any, call: _Call) -> list[Any]:
 
 @_either.def_impl  # type: ignore[untyped-decorator]
 def _run_now(X: Array, *arrays: Array, call: _Call) -> list[Array]:
-    results = call.run(call.forms.fused, jnp.asarray(X), *arrays)
+    results = call.run(call.forms.fused or call.forms.portable, jnp.asarray(X), *arrays)
     return [jnp.asarray(r, like.dtype) for r, like in zip(results, call.results, strict=True)]
 
 
@@ -98,6 +98,10 @@ def _differentiate(primals: Any, tangents: Any, *, call: _Call) -> tuple[Any, An
         results = call(*primals)  # labels
         return results, [ad.Zero(jax.typeof(result).to_tangent_aval()) for result in results]
     moving = [at for at, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero)]
+    if moving == [0] and [like.ndim for like in call.results] == [1]:
+        scores, slopes = _with_slopes(call, primals[0])(*primals)
+        terms = slopes.astype(scores.dtype) * tangents[0].astype(scores.dtype)
+        return [scores], [terms.sum(axis=1)]
 
     def of_moving(*values: Array) -> list[Array]:
         return call.portable(
@@ -105,6 +109,17 @@ def _differentiate(primals: Any, tangents: Any, *, call: _Call) -> tuple[Any, An
         )
 
     return jax.jvp(of_moving, [primals[at] for at in moving], [tangents[at] for at in moving])  # type: ignore[no-any-return]
+
+
+def _with_slopes(call: _Call, X: Array) -> _Call:
+    """Return the call that also gives each row's gradient, so `vmap` of it is done in blocks."""
+
+    def portable(X: Array, model: Any) -> tuple[Array, Array]:
+        scores, pull_back = jax.vjp(lambda X: call.forms.portable(X, model)[0], X)
+        return scores, pull_back(jnp.ones_like(scores))[0]
+
+    slopes = jax.ShapeDtypeStruct((1, X.shape[1]), X.dtype)
+    return replace(call, forms=Forms(portable, None), results=[*call.results, slopes])
 
 
 def _batch(arguments: Any, axes: Any, *, call: _Call) -> tuple[Any, Any]:
@@ -118,15 +133,13 @@ def _batch(arguments: Any, axes: Any, *, call: _Call) -> tuple[Any, Any]:
 
 
 def _lower(context: Any, *operands: Any, call: _Call) -> Any:
-    platform = _calling_platform(context)
-    if platform is None or context.avals_in[0].shape[0] < call.fewest_rows:
+    platform, fused = _calling_platform(context), call.forms.fused
+    if platform is None or fused is None or context.avals_in[0].shape[0] < call.fewest_rows:
         return mlir.lower_fun(call.portable)(context, *operands)
 
     def call_back(X: Array, *arrays: Array) -> Any:
         X = X if platform == "cpu" else backend_for(X).widened(X)  # CuPy cannot read bfloat16
-        return _callback(platform, partial(call.run, call.forms.fused), context.avals_out)(
-            X, *arrays
-        )
+        return _callback(platform, partial(call.run, fused), context.avals_out)(X, *arrays)
 
     return mlir.lower_fun(call_back)(context, *operands)
 

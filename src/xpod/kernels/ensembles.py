@@ -21,6 +21,7 @@ class Cost(NamedTuple):
     gathers: bool = True  # whether each row reads its own places in a member
     held: int = 0  # intermediate values outside the kernel, whether it is fused or not
     has_cuda_form: bool = False  # if so, a block on a card needs no room for `width`
+    searching: int = 0  # the part of `work` of which a gradient keeps nothing
 
 
 def sum_members(

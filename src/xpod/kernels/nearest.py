@@ -15,8 +15,9 @@ from xpod.kernels.sifting import Coarse, coarse, settle
 from xpod.savable import check_floats, saved_as
 
 _WIDE_COLUMNS = 96
-# A sift gathers about three points of each set, and a CPU scans many in that time.
-_SIFTED_POINTS_ON_A_GPU, _SIFTED_POINTS = 4, 64
+# A sift gathers about three points of each set. A CPU scans many in that time, unless a gradient
+# has to keep every difference.
+_FEWEST_SIFTED, _FEWEST_SIFTED_ON_A_CPU = 4, 64
 _FEW_POINTS = 3  # seldom do more pass a bar
 _REDONE = 512  # points that are measured at once where a sift leaves doubt
 
@@ -33,7 +34,11 @@ class PointSets(NamedTuple):
         sets, points, columns = self.points.shape[-3:]
         cost = Cost(sets * points * (columns + 2), sets, points, False, has_cuda_form=True)
         if self.is_wide:
-            return cost._replace(width=points + columns, held=sets * (points + 2) + 2 * columns)
+            held, searching = (
+                sets * (points + 2) + 2 * columns,
+                cost.work * (points >= _FEWEST_SIFTED),
+            )
+            return cost._replace(width=points + columns, held=held, searching=searching)
         return cost
 
     @property
@@ -49,7 +54,9 @@ class PointSets(NamedTuple):
 def sum_nearest(X: Array, scaling: Scaling, sets: PointSets) -> Array:
     """Return, for each row, the weighted sum over the sets of the distance to the nearest point."""
     z, zeros, shrink = shrunk_rows(X, scaling)
-    fewest = _SIFTED_POINTS_ON_A_GPU if backend_for(X).is_accelerator else _SIFTED_POINTS
+    backend = backend_for(X)
+    scans_soon = not (backend.is_accelerator or backend.needs_gradient(X))
+    fewest = _FEWEST_SIFTED_ON_A_CPU if scans_soon else _FEWEST_SIFTED
     is_sifted = sets.is_wide and sets.points.shape[1] >= fewest
     squares = partial(_sift, z, coarse(z)) if is_sifted else partial(_scan, transposed(z))
 

@@ -37,7 +37,8 @@ class Reference(NamedTuple):
         width = 2 * (k + min(points, _TILE)) + k * columns
         if self.is_sifted(k):
             width = min(points, _SIFTED_TILE) + _candidates(k) * columns
-        return Cost(visited * (columns + 2), 1, width, False, 2 * (k + columns), has_cuda_form=True)
+        work = visited * (columns + 2)
+        return Cost(work, 1, width, False, 2 * (k + columns), has_cuda_form=True, searching=work)
 
     def is_sifted(self, k: int) -> bool:
         """Return whether a matrix product is the sooner way to the `k` nearest points."""

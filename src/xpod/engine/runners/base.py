@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from xpod._typing import Array, DType, HostArray
 from xpod.backends import Backend
 from xpod.backends.base import leading_size, slice_all
+from xpod.config import get_config
 from xpod.engine.model import BlockModel
 from xpod.kernels.ensembles import members_at_once
 
@@ -54,8 +55,8 @@ class Runner:
     def gradient_rows(self, model: BlockModel, n_features: int) -> int:
         """Return how many rows to differentiate at once. A gradient keeps every member's values."""
         cost = model.cost
-        kept = cost.work + cost.members * cost.width + cost.held + n_features
-        return max(1, 8 * self.backend.scratch_bytes // (8 * kept))
+        kept = cost.work - cost.searching + cost.members * cost.width + cost.held + n_features
+        return max(1, get_config().working_bytes // (16 * kept))
 
     def copied_columns(self, model: BlockModel, X: Array) -> int:
         """Return how many values of each row of X a block may hold a copy of."""
