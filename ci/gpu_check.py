@@ -1,7 +1,7 @@
 """Check xpod on a GPU within 8 minutes, and write the results to one file.
 
 It runs every test that takes the `xp` or the `card` fixture, the small ones again under
-compute-sanitizer, and then the GPU benchmark. xpod need not be installed, and no network or
+compute-sanitizer, and then the benchmarks. xpod need not be installed, and no network or
 data is needed.
 """
 
@@ -25,7 +25,9 @@ TOOLS = ("cupy", "pytest", "xdist", "hypothesis")
 # A kernel that fails its first check only warns.
 PYTEST = "-m", "pytest", "-q", "--tb=short", "-W", "error:The CUDA kernel", "-p", "no:cacheprovider"
 PARITY = "tests/detectors/test_parity.py::test_fit_and_score"
+JAX_ON_A_CARD = "tests/backends/test_jax_callback.py::test_jax_on_a_card_reaches_the_cuda_kernels"
 SMALL_CASES = "tests/kernels/cuda/test_kernels.py"
+INTERFACES = "-m", "bench.interfaces", "--card", "rshash", "lesinn", "eif", "knn"
 
 
 def missing(modules):
@@ -73,10 +75,15 @@ def runs_on_a_card(files):
     else:
         print("Not run, as it is not on the PATH: compute-sanitizer.", flush=True)
     if error_of("import jax; jax.devices('cuda')") is None:
-        for name in "jax32", "jax64":
-            yield name, [*tests, PARITY], {"XPOD_TEST_BACKENDS": name, "JAX_PLATFORMS": "cuda"}
+        for name, more in ("jax32", [JAX_ON_A_CARD]), ("jax32-portable", []), ("jax64", []):
+            jax = {"XPOD_TEST_BACKENDS": name, "JAX_PLATFORMS": "cuda,cpu"}
+            yield name, [*tests, PARITY, *more], jax
     else:
         print("Not run, as it is not installed with CUDA: JAX.", flush=True)
+    if error_of("import torch; torch.zeros(1, device='cuda')") is None:
+        yield "torch-cuda", [*tests, PARITY], cupy | {"XPOD_TEST_BACKENDS": "torch-cuda"}
+    else:
+        print("Not run, as it is not installed with CUDA: PyTorch.", flush=True)
 
 
 def runs_on_a_stand_in(files, module):
@@ -141,6 +148,10 @@ def main():
         runs, benchmark = runs_on_a_card(files), ("-m", "bench.gpu")
     results = run_together(runs, began + SECONDS * TEST_SHARE)
     results |= run_together([("benchmark", [sys.executable, *benchmark], {})], began + SECONDS)
+    if not options.stand_in:
+        results |= run_together(
+            [("interfaces", [sys.executable, *INTERFACES], {})], began + SECONDS
+        )
     sections = [
         f"# {name}: {'passed' if is_fine else 'FAILED'}\n\n{printed}"
         for name, (is_fine, printed) in results.items()

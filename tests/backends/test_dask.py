@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import xpod
+from xpod import functional
 from xpod.engine.statistics import order_statistics
 from xpod.registry import DETECTORS
 
@@ -156,3 +157,16 @@ def test_a_cluster_survives_a_lost_worker_and_the_model_outlives_it(X, tmp_path)
     xpod.save(detector, tmp_path / "model")
     for copy in xpod.load(tmp_path / "model"), pickle.loads(pickle.dumps(detector)):
         assert_array_equal(copy.decision_scores_, expected.decision_scores_, strict=True)
+
+
+def test_a_covariance_of_blocks_on_a_card_stays_there(card, rng):
+    X = rng.standard_normal((24_000, 2), np.float32)
+    detector = xpod.PCADetector(method="mahalanobis")
+    fewer, more = (
+        card.traffic(lambda rows=rows: functional.fit_mahalanobis(rows), warm=False)
+        for rows in (da.from_array(card(X[:n]), chunks=6000, asarray=False) for n in (12_000, None))
+    )
+    assert more.bytes_to_host < fewer.bytes_to_host + 12_000
+    assert_allclose(
+        functional.score(more.result, X), detector.fit(X).decision_function(X), rtol=1e-5
+    )

@@ -16,12 +16,13 @@ def test_a_missing_package_is_named_before_any_work(monkeypatch):
     assert gpu_check.main().endswith("missing: absent_one, absent_two.")
 
 
-def test_the_sanitizer_and_jax_take_part_where_they_are_found(monkeypatch):
+def test_the_sanitizer_jax_and_torch_take_part_where_they_are_found(monkeypatch):
     assert gpu_check.error_of("import absent_one").endswith("No module named 'absent_one'")
     monkeypatch.setattr(gpu_check, "error_of", lambda code: None)
     monkeypatch.setattr(gpu_check.shutil, "which", lambda name: name)
     runs = {name: command for name, command, _ in gpu_check.runs_on_a_card([])}
-    assert list(runs) == ["cupy", "cupy-portable", "memcheck", "racecheck", "jax32", "jax64"]
+    assert list(runs)[:4] == ["cupy", "cupy-portable", "memcheck", "racecheck"]
+    assert list(runs)[4:] == ["jax32", "jax32-portable", "jax64", "torch-cuda"]
     assert runs["racecheck"][:3] == ["compute-sanitizer", "--tool", "racecheck"]
 
 
