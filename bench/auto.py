@@ -1,93 +1,113 @@
-"""AnomalyDetector's speed: beside PyOD's ADEngine, as rows grow, and on a messy frame.
+"""AnomalyDetector's speed: beside scikit-learn's forest, and as rows and columns grow.
 
-Run as ``python -m bench.auto``.
+Run as ``python -m bench.auto TABLE``, with a Parquet file of real rows, such as taxi trips.
 """
 
 import argparse
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
-from pyod.utils.ad_engine import ADEngine
+import pyarrow as pa
+from sklearn.ensemble import IsolationForest
 
 import xpod
+from bench.planted import one_hot
 from bench.timing import Report, best_times
 
 COLUMNS = 16
 
 
 def fit(X):
-    return xpod.AnomalyDetector(xpod.AnomalyConfig(random_state=0)).fit(X)
+    return xpod.AnomalyDetector(random_state=0).fit(X)
 
 
-def orders(n_rows, rng):
-    start = np.datetime64("2025-01-01", "ms")
-    amounts = rng.lognormal(3, 0.5, n_rows)
-    return pl.DataFrame(
-        {
-            "order_id": np.arange(n_rows),
-            "placed": start + rng.integers(90 * 86_400_000, size=n_rows),
-            "amount": np.where(rng.random(n_rows) < 0.02, np.nan, amounts),
-            "items": rng.poisson(3, n_rows),
-            "km": rng.gamma(2, 5, n_rows),
-            "city": pl.Series([f"city {i}" for i in range(12)])[rng.integers(12, size=n_rows)],
-            "is_gift": rng.random(n_rows) < 0.1,
-        }
-    )
+def related(n_rows, n_columns, rng):
+    """Return columns that predict each other, so that the model has work to do."""
+    shared = rng.standard_normal((n_rows, 4)) @ rng.standard_normal((4, n_columns))
+    return shared + rng.standard_normal((n_rows, n_columns))
 
 
-def beside_adengine(rng):
-    report = Report("Fit and score", ["Table", "Seconds", "ADEngine", "Times faster", "Target"])
-    X = rng.normal(size=(200_000, COLUMNS))
-    ours, theirs = best_times(partial(fit, X), lambda: ADEngine(random_state=0).investigate(X))
-    target = report.target(theirs / ours, least=15)
-    report.row(
-        f"200,000 x {COLUMNS}", f"{ours:.2f}", f"{theirs:.1f}", f"{theirs / ours:.0f}", target
-    )
+def beside_scikit_learn(table):
+    report = Report("Fit and score", ["Rows", "Seconds", "One-hot and a forest", "Ratio", "Target"])
+
+    def peer():
+        X = one_hot(table)
+        return IsolationForest(n_jobs=-1, random_state=0).fit(X).score_samples(X)
+
+    ours, theirs = best_times(partial(fit, table), peer)
+    target = report.target(theirs / ours, least=2)
+    report.row(f"{len(table):,}", f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}", target)
     return report.missed
 
 
-def as_rows_grow(rng, most):
-    header = ["Rows", "Seconds", "Time a row, against the line above", "Target"]
-    report = Report(f"Fit and score {COLUMNS} columns", header)
-    X, before = rng.standard_normal((most, COLUMNS)), None
-    for n_rows in (most // 100, most // 10, most):
-        (seconds,) = best_times(partial(fit, X[:n_rows]), rounds=1)
-        growth = ("", "")
-        if before is not None:
-            ratio = seconds / n_rows / before
-            growth = f"{ratio:.2f}", report.target(ratio, most=1.2)
-        report.row(f"{n_rows:,}", f"{seconds:.2f}", *growth)
-        before = seconds / n_rows
-    return report.missed
-
-
-def on_frames(rng, n_rows):
-    header = ["Library", "Fit", "Score", "Score with reasons", "One row, ms"]
-    report = Report(f"Seconds for {n_rows:,} orders of 7 mixed columns", header)
-    frame = orders(n_rows, rng)
-    for name, X in {
-        "Polars": frame,
-        "Arrow": frame.to_arrow(),
-        "pandas": frame.to_pandas(),
-    }.items():
-        pipeline = fit(X).to_pipeline()
-        *seconds, one_row = best_times(
-            partial(fit, X),
-            partial(pipeline.decision_function, X),
-            partial(pipeline.assess, X),
-            partial(pipeline.decision_function, X[:1]),
+def as_it_grows(shapes, rng):
+    report = Report(
+        "Fit and score", ["Shape", "Seconds", "Time a cell, against the line above", "Target"]
+    )
+    before = None
+    for shape in shapes:
+        (seconds,) = best_times(partial(fit, related(*shape, rng)), rounds=1)
+        per_cell = seconds / np.prod(shape)
+        growth = (
+            (f"{per_cell / before:.2f}", report.target(per_cell / before, most=1.2))
+            if before
+            else ("", "")
         )
-        report.row(name, *(f"{each:.2f}" for each in seconds), f"{1000 * one_row:.2f}")
+        report.row("{:,} x {:,}".format(*shape), f"{seconds:.2f}", *growth)
+        before = per_cell
+    return report.missed
+
+
+def on_frames(table):
+    report = Report(
+        f"Seconds for {len(table):,} rows",
+        ["Library", "Score", "With reasons", "One row, ms", "Target"],
+    )
+    pipeline = fit(table).to_pipeline()
+    for name, X in {
+        "pandas": table,
+        "Polars": pl.from_pandas(table),
+        "Arrow": pa.table(table),
+    }.items():
+        calls = (
+            (pipeline.decision_function, X),
+            (pipeline.assess, X),
+            (pipeline.decision_function, X[:1]),
+        )
+        *seconds, one_row = best_times(*(partial(*call) for call in calls), rounds=1)
+        report.row(
+            name,
+            *(f"{each:.2f}" for each in (*seconds, 1000 * one_row)),
+            report.target(1000 * one_row, most=2),
+        )
+    return report.missed
+
+
+def model_size(rng):
+    report = Report("A model of 20 columns", ["MB", "Target"])
+    with tempfile.TemporaryDirectory() as folder:
+        xpod.save(fit(related(100_000, 20, rng)).to_pipeline(), path := Path(folder, "model"))
+        size = path.stat().st_size / 1e6
+    report.row(f"{size:.1f}", report.target(size, most=10))
+    return report.missed
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=10_000_000, help="of the largest table")
-    most, rng = parser.parse_args().rows, np.random.default_rng(0)
-    missed = beside_adengine(rng) + as_rows_grow(rng, most)
-    on_frames(rng, most // 10)
-    return missed
+    parser.add_argument("table", type=Path)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    arguments, rng = parser.parse_args(), np.random.default_rng(0)
+    rows = arguments.rows
+    table = pd.read_parquet(arguments.table).sample(
+        rows, replace=True, random_state=0, ignore_index=True
+    )
+    missed = beside_scikit_learn(table) + on_frames(table) + model_size(rng)
+    missed += as_it_grows([(n_rows, COLUMNS) for n_rows in (rows // 5, rows, 5 * rows)], rng)
+    return missed + as_it_grows([(rows // 100, width) for width in (10, 100, 1000)], rng)
 
 
 if __name__ == "__main__":

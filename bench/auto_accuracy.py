@@ -1,132 +1,118 @@
-"""AnomalyDetector beside PyOD's ADEngine on labelled tables, and the evidence for its routes.
+"""AnomalyDetector's accuracy beside its peers: ``python -m bench.auto_accuracy FOLDER``.
 
-Run as ``python -m bench.auto_accuracy FOLDER``, where FOLDER holds ``tabular/*.npz`` with
-arrays X and y. Each method fits and scores the same rows.
+FOLDER holds ``raw/*.parquet``, and ``tabular`` and ``macrodata`` with ``*.npz`` of X and y.
 """
 
 import argparse
 import warnings
-from collections import defaultdict
-from itertools import combinations
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-from pyod.utils.ad_engine import ADEngine
+import pandas as pd
+from pyod.models.iforest import IForest
+from pyod.models.knn import KNN
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import xpod
 from bench.accuracy import load
+from bench.planted import one_hot, spoil
 from bench.timing import Report
-from xpod.auto.routing import ROUTES, Evidence, Profile, parameters_for, route_for
 
+OURS = "AnomalyDetector"
+METHODS = {
+    OURS: lambda: xpod.AnomalyDetector(random_state=0),
+    "Isolation Forest (PyOD)": lambda: IForest(random_state=0),
+    "kNN (PyOD)": KNN,
+}
 MOST_ROWS = 10_000
-STUDY_SEEDS = 2  # for the detectors alone and in other ensembles
-PAIR = ("rshash", "lesinn")
-CANDIDATES = (*PAIR, "ecod", "pca", "knn", "iforest")
-ENSEMBLES = [names for size in (1, 2, 3) for names in combinations(CANDIDATES, size)]
+# Mixed ROC-AUC and average precision, and then the same for clean training rows.
+TARGETS = {"macrodata": (67.4, 23.2, 75, 46.5), "tabular": (77.5, None, 85, None)}
 
 
-class Measured(NamedTuple):
-    """A table's route, and (ROC-AUC, average precision) in percent for each method."""
+def on_wrong_cells(folder, seeds):
+    report = Report("Wrong cells", ["Method", "In the top 5%", "Average precision", "Column named"])
+    tables = [pd.read_parquet(path) for path in sorted(folder.glob("*.parquet"))]
+    cases = [spoil(table, np.random.default_rng(seed)) for table in tables for seed in range(seeds)]
+    for name, make in METHODS.items():
+        figures = []
+        for table, wrong in cases:
+            detector = make().fit(table if name == OURS else one_hot(table))
+            scores, is_wrong = detector.decision_scores_, np.isin(range(len(table)), list(wrong))
+            found = [row for row in np.argsort(-scores)[: len(table) // 20] if is_wrong[row]]
+            named = np.nan
+            if name == OURS:
+                blamed = [
+                    each["top_features"][0] for each in detector.explain_rows(table.iloc[found])
+                ]
+                named = np.mean(
+                    [
+                        each["source_column"] == wrong[row]
+                        for row, each in zip(found, blamed, strict=True)
+                    ]
+                )
+            figures.append(
+                (len(found) / len(wrong), average_precision_score(is_wrong, scores), named)
+            )
+        row(report, name, 100 * np.mean(figures, axis=0), (None, 72, 90))
+    return report.missed
 
-    route: str
-    figures: dict
+
+def on_labelled_rows(folder):
+    header = [
+        "Method",
+        "Mixed: ROC-AUC",
+        "Average precision",
+        "Clean: ROC-AUC",
+        "Average precision",
+    ]
+    report = Report(f"Labelled rows of {folder.name}", header)
+    for name, make in METHODS.items():
+        figures = [measure(make, path, name != OURS) for path in sorted(folder.glob("*.npz"))]
+        row(report, name, 100 * np.mean(figures, axis=0), TARGETS[folder.name])
+    return report.missed
 
 
-def z_scores_alone(name, X, seed):
-    parameters = {} if name == "iforest" else parameters_for(name, len(X))
-    config = xpod.AnomalyConfig("single", name, random_state=seed, detector_params=parameters)
-    scores = xpod.AnomalyDetector(config).fit(X).result_.scores
-    return (scores - scores.mean()) / scores.std()
-
-
-def measure(path, seeds):
+def measure(make, path, standardize):
+    """Fit all the rows and rank them; then fit half of the normal rows and rank the rest."""
     X, y = load(path, MOST_ROWS)
-    runs = defaultdict(list)
-    for seed in range(seeds):
-        auto = xpod.AnomalyDetector(xpod.AnomalyConfig(random_state=seed)).fit(X)
-        scores = {
-            "auto": auto.result_.scores,
-            "adengine": ADEngine(random_state=seed).investigate(X).consensus["scores"],
-        }
-        if seed < STUDY_SEEDS:
-            alone = {name: z_scores_alone(name, X, seed) for name in CANDIDATES}
-            scores |= {names: sum(alone[name] for name in names) for names in ENSEMBLES}
-        for method, each in scores.items():
-            runs[method].append((roc_auc_score(y, each), average_precision_score(y, each)))
-    route = route_for(Profile(**auto.explain()["profile"])).name
-    return Measured(route, {method: 100 * np.mean(runs[method], axis=0) for method in runs})
+    with np.load(path) as arrays:
+        is_clean = arrays.get(
+            "is_train", (y == 0) & (np.random.default_rng(0).random(len(y)) < 0.5)
+        )
+
+    def scaled_by(rows):
+        return (
+            (X - rows.mean(axis=0)) / np.where(rows.std(axis=0), rows.std(axis=0), 1)
+            if standardize
+            else X
+        )
+
+    Z = scaled_by(X[is_clean])
+    runs = (
+        (y, make().fit(scaled_by(X)).decision_scores_),
+        (y[~is_clean], make().fit(Z[is_clean]).decision_function(Z[~is_clean])),
+    )
+    return [metric(*run) for run in runs for metric in (roc_auc_score, average_precision_score)]
 
 
-def mean(tables, method):
-    return np.mean([table.figures[method] for table in tables], axis=0)
-
-
-def left_out(tables, choices):
-    """Score each table with the choice that does best on the other tables of its route."""
-    figures = []
-    for table in tables:
-        others = [each for each in tables if each is not table]
-        others = [each for each in others if each.route == table.route] or others
-        figures.append(table.figures[max(choices, key=lambda names: mean(others, names).sum())])
-    return np.mean(figures, axis=0)
-
-
-def evidence(route, tables):
-    def auc(method):
-        return round(float(mean(tables, method)[0]), 1)
-
-    wins = sum(bool(each.figures["auto"][0] > each.figures["adengine"][0]) for each in tables)
-    alone = {name: auc((name,)) for name in route.detectors}
-    return Evidence(len(tables), wins, auc("auto"), auc("adengine"), alone)
-
-
-def both(figures):
-    return [f"{figure:.1f}" for figure in figures]
+def row(report, name, figures, targets):
+    cells = [
+        ""
+        if np.isnan(value)
+        else f"{value:.1f} {report.target(value, least=least if name == OURS else None)}".strip()
+        for value, least in zip(figures, targets, strict=True)
+    ]
+    report.row(name, *cells)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3, help="of the wrong cells")
     arguments = parser.parse_args()
-    paths = sorted((arguments.folder / "tabular").glob("*.npz"))
-    if len(paths) < 2:
-        parser.error(f"{arguments.folder / 'tabular'} must hold at least two .npz files")
-    warnings.simplefilter("ignore")  # of ties at thresholds, which no figure here depends on
-
-    report = Report("Each table", ["Table", "Route", "ROC-AUC", "AP", "ADEngine ROC-AUC", "AP"])
-    tables = []
-    for path in paths:
-        tables.append(table := measure(path, arguments.seeds))
-        ours, theirs = table.figures["auto"], table.figures["adengine"]
-        report.row(path.stem, table.route, *both(ours), *both(theirs))
-
-    report = Report("Routes", ["Route", "Measured", "As in xpod.auto.routing"])
-    for route in ROUTES:
-        if own := [table for table in tables if table.route == route.name]:
-            found = evidence(route, own)
-            report.row(route.name, found, "yes" if found == route.evidence else "no")
-
-    header = ["Method", "ROC-AUC", "AP", "Lead", "Target", "Lead in AP", "Target"]
-    report = Report(f"Means over {len(tables)} tables and {arguments.seeds} seeds", header)
-    peer = mean(tables, "adengine")
-    report.row("ADEngine", *both(peer), *[""] * 4)
-    thirds = [names for names in ENSEMBLES if names[:2] == PAIR]
-    for method, figures, targets in [
-        ("Auto", mean(tables, "auto"), (1.5, 2)),
-        ("Third detector chosen without the table", left_out(tables, thirds), (1.5, 2)),
-        ("All detectors chosen without the table", left_out(tables, ENSEMBLES), (None, None)),
-        ("RSHash and LeSiNN on every table", mean(tables, PAIR), (None, None)),
-    ]:
-        leads = [
-            cell
-            for lead, least in zip(figures - peer, targets, strict=True)
-            for cell in (f"{lead:+.1f}", report.target(lead, least=least))
-        ]
-        report.row(method, *both(figures), *leads)
-    return report.missed
+    warnings.simplefilter("ignore")
+    missed = on_wrong_cells(arguments.folder / "raw", arguments.seeds)
+    return missed + sum(on_labelled_rows(arguments.folder / name) for name in TARGETS)
 
 
 if __name__ == "__main__":

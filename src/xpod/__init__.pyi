@@ -12,6 +12,7 @@ from .auto import UnsupervisedPreprocessor as UnsupervisedPreprocessor
 from .config import config_context as config_context
 from .config import get_config as get_config
 from .detectors.cblof import CBLOFDetector as CBLOFDetector
+from .detectors.context import ContextDetector as ContextDetector
 from .detectors.contract import Detector as Detector
 from .detectors.copod import COPODDetector as COPODDetector
 from .detectors.ecod import ECODDetector as ECODDetector

@@ -1,4 +1,4 @@
-"""Lists and cells as messages quote them."""
+"""Lists, cells and counts as messages quote them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,3 +13,11 @@ def listed(names: Sequence[Any], most: int = 5, show: Callable[[Any], str] = rep
 def quoted(cell: str, most: int = 40) -> str:
     """Return a cell in quotes, cut short if it is long."""
     return repr(cell if len(cell) <= most else cell[:most] + "...")
+
+
+def count_cases(n_clear: int, n_flagged: int) -> str:
+    """Return how many of the flagged rows or spans are clear cases, and how many are not."""
+    clear = f"{n_clear:,} clear case{'s' * (n_clear != 1)}" if n_clear else "no clear case"
+    if more := n_flagged - n_clear:
+        return f"{clear}, and {more:,} that {'is' if more == 1 else 'are'} only the least usual"
+    return clear

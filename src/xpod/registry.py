@@ -2,6 +2,7 @@
 
 from xpod.detectors.base import TableDetector
 from xpod.detectors.cblof import CBLOFDetector
+from xpod.detectors.context import ContextDetector
 from xpod.detectors.copod import COPODDetector
 from xpod.detectors.ecod import ECODDetector
 from xpod.detectors.extended_forest import ExtendedIsolationForestDetector
@@ -34,6 +35,7 @@ DETECTORS: dict[str, type[TableDetector]] = {
     "loda": LODADetector,
     "inne": INNEDetector,
     "cblof": CBLOFDetector,
+    "context": ContextDetector,
 }
 
 for _name, _detector in DETECTORS.items():

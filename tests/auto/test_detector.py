@@ -8,7 +8,6 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -55,15 +54,13 @@ def test_single_mode_without_preprocessor_is_the_plain_detector(name, X, rng):
     assert detector.engine_report() is None
 
 
-def test_auto_serves_the_mean_of_frozen_z_scores(X, rng):
-    detector, new = fitted(X, None, contamination=0.2), rng.normal(size=(9, 4))
-    members = detector.to_pipeline().ensemble.members
+def test_pyods_plan_serves_the_mean_of_frozen_z_scores(X, rng):
+    detector, new = fitted(X, None, router="pyod"), rng.normal(size=(9, 4))
     expected = []
-    for member in members:
-        again = clone(member.detector).fit(X)
-        training = again.decision_scores_
-        expected.append((again.decision_function(new) - training.mean()) / training.std())
-        assert again.contamination == 0.2
+    for member in detector.to_pipeline().ensemble.members:
+        expected.append((xpod.functional.score(member.model, new) - member.mean) / member.deviation)
+        if member.name == "knn":
+            assert member.mean == pytest.approx(xpod.KNNDetector().fit(X).decision_scores_.mean())
     np.testing.assert_allclose(detector.decision_function(new), np.mean(expected, axis=0))
 
 
@@ -103,7 +100,7 @@ def test_backends(xp, X, preprocessor):
 def test_a_named_backend_reaches_the_members(orders):
     config = {"mode": "single", "detector_name": "pca"}
     detector = fitted(orders, backend="jax", **config)
-    assert detector.to_pipeline().ensemble.members[0].detector.backend == "jax"
+    assert detector.to_pipeline().backend == "jax"
     expected = fitted(orders, **config).result_.scores
     np.testing.assert_allclose(detector.result_.scores, expected, rtol=1e-4)
 
@@ -252,7 +249,7 @@ def test_explain_is_plain_and_has_caveats_only_where_they_apply(on_orders, X):
     for text in (
         "'n' has 1 value(s) that are not numbers",
         "'t' is taken for a counter",
-        "top 0.5%: 'k'",
+        "is flagged: 'k'",
     ):
         assert text in caveats
 

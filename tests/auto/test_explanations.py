@@ -25,9 +25,7 @@ def test_a_jump_in_a_constant_column_and_a_huge_value(rng, config, preprocessor)
     as_new = fitted(X, preprocessor, **config).explain_rows(odd)
     assert list(map(blamed, as_new)) == [3, 7]
     findings = fitted(np.concat([odd, X]), preprocessor, **config).result_.findings
-    # COPOD's scores have a long tail, and one ordinary row of the thousand passes the floor.
-    top = findings[: 3 if config.get("detector_name") == "copod" else 2]
-    assert {each["row"]: blamed(each) for each in top}.items() >= {0: 3, 1: 7}.items()
+    assert {each["row"]: blamed(each) for each in findings[:2]} == {0: 3, 1: 7}
 
 
 @pytest.mark.parametrize("preprocessor", ["default", None])
@@ -76,16 +74,25 @@ def test_the_odd_column_comes_first(mode, rng):
     assert finding["top_features"] == detector.explain_rows(X[11:12])[0]["top_features"]
 
 
-def test_z_scores_are_against_the_engineered_matrix(on_orders, orders):
-    Z = on_orders.preprocessor_.transform(orders)
-    names = list(on_orders.preprocessor_.get_feature_names_out())
-    for row, finding in enumerate(on_orders.explain_rows(orders[:40], top_k_features=9)):
+def test_top_features_are_ranked_and_name_each_column_once(mode, orders):
+    for finding in fitted(orders, mode=mode).explain_rows(orders[:80], top_k_features=9):
         top = finding["top_features"]
         assert len({each["source_column"] for each in top}) == len(top) == 6
         sizes = [abs(each["z_score"]) for each in top]
         assert sizes == sorted(sizes, reverse=True)
+        assert finding["expected"] == top[0]["expected"]
         assert ("No feature deviates materially" in finding["narrative"]) == (sizes[0] < MATERIAL_Z)
-        for each in top:
+        assert finding["label"] or "stands out" not in finding["narrative"]
+
+
+def test_a_named_detectors_z_scores_are_against_its_features(orders):
+    on_orders = fitted(orders, mode="single")
+    Z = on_orders.preprocessor_.transform(orders)
+    names = list(on_orders.preprocessor_.get_feature_names_out())
+    for row, finding in enumerate(on_orders.explain_rows(orders[:40], top_k_features=9)):
+        for each in finding["top_features"]:
+            if each["z_score"] == 0 or abs(each["z_score"]) >= MATERIAL_Z:
+                continue
             values = Z[:, names.index(each["feature"])]
             assert each["z_score"] == pytest.approx((values[row] - values.mean()) / values.std())
 
@@ -99,12 +106,16 @@ def test_a_wild_training_value_does_not_hide_another(rng):
 @pytest.mark.parametrize(
     ("column", "value", "reason"),
     [
-        ("amount", 500.5, "amount = 500.5 (z = +"),
-        ("city", "Xanadu\n", r"city = 'Xanadu\n' (a rare or unseen value)"),
+        ("amount", 500.5, "amount = 500.5, usually 39"),
+        ("city", "Xanadu\n", r"city = 'Xanadu\n', a value not seen in training"),
         ("city", "y" * 99, f"city = '{'y' * 40}...'"),
-        ("city", None, "city is missing (never so in training)"),
-        ("placed", pd.Timestamp("2025-02-03 02:00"), "02:00:00' (an unusual time of day)"),
-        ("placed", pd.Timestamp("1970-01-01 12:00"), "(far from the training dates)"),
+        ("city", None, "city is missing, never so in training"),
+        (
+            "placed",
+            pd.Timestamp("2025-02-03 02:00"),
+            "02:00:00', between 0:00 and 3:00, which is rare",
+        ),
+        ("placed", pd.Timestamp("1970-01-01 12:00"), "far outside the training range"),
     ],
 )
 def test_reasons_speak_of_the_original_value(on_orders, orders, convert, column, value, reason):

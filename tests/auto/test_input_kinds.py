@@ -103,4 +103,4 @@ def test_later_rows_are_not_odd_for_their_calendar_parts_and_counters(orders):
     assert detector.predict(later).mean() < 0.09
     (finding,) = detector.explain_rows(later[:1].assign(month=13))
     assert "Flagged" in finding["narrative"]
-    assert "month = 13 (out of its range)" in finding["narrative"]
+    assert "month = 13, outside the values that it can have" in finding["narrative"]

@@ -8,6 +8,7 @@ import pytest
 import xpod
 from xpod import AnomalyConfig, AnomalyDetector, UnsupervisedConfig, UnsupervisedPipeline
 from xpod.auto import DEPLOY_ARTIFACT_NAME, FitCancelledError, outputs
+from xpod.auto.ensemble import default
 
 ARTIFACT = f"deploy/{DEPLOY_ARTIFACT_NAME}"
 
@@ -48,8 +49,8 @@ def test_what_a_fit_leaves(mode, orders, tmp_path):
 @pytest.mark.parametrize(
     ("owner", "step", "stage"),
     [
-        (xpod.RSHashDetector, "fit", "fit_auto"),
-        (UnsupervisedPipeline, "score_block", "fit_auto"),
+        (default, "fit_table", "fit_auto"),
+        (UnsupervisedPipeline, "score_values", "fit_auto"),
         (outputs, "save", "persist"),
     ],
 )

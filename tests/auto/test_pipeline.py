@@ -101,8 +101,7 @@ def test_the_map_separates_clusters(rng, preprocessor):
 
 def test_set_backend_leaves_the_detector_alone(on_orders):
     pipeline = on_orders.to_pipeline().set_backend("jax")
-    assert {member.detector.backend for member in pipeline.ensemble.members} == {"jax"}
-    assert on_orders.to_pipeline().ensemble.members[0].detector.backend is None
+    assert (pipeline.backend, on_orders.to_pipeline().backend) == ("jax", None)
     with pytest.raises(ValueError, match="backend must be"):
         pipeline.set_backend("tpu")
 
@@ -112,14 +111,14 @@ def places_in(tree, path=()):
     yield path
     if isinstance(tree, dict | list):
         for key in tree if isinstance(tree, dict) else range(len(tree)):
-            if key not in ("detector.lesinn", "summary"):
+            if key not in ("record.lesinn", "record.knn", "record.rshash", "summary"):
                 yield from places_in(tree[key], (*path, key))
 
 
 @pytest.mark.parametrize("wrong", [None, "x", -1, [], {"array": "extra"}])
-def test_a_forged_file_is_refused_or_works(tmp_path, wrong):
+def test_a_forged_file_is_refused_or_works(tmp_path, mode, wrong):
     orders = make_orders(60)[["placed", "amount", "km", "city"]]
-    detector = fitted(orders, mode="single", detector_name="lesinn")
+    detector = fitted(orders, mode=mode, **{"detector_name": "lesinn"} if mode == "single" else {})
     tree, arrays = encode(detector.to_pipeline(compute_embedding=True))
     arrays["extra"] = np.ones(1)
     for *parents, last in list(places_in(tree))[1:]:

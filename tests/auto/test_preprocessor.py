@@ -102,8 +102,8 @@ def test_the_configuration_overrides_recognition():
 def test_scaling_ignores_wild_values(rng):
     X = rng.uniform(size=(1000, 1))
     X[:50] = 1e9
-    low, median, high = np.quantile(fit(X).transform(X)[:, 0], [0.25, 0.5, 0.75])
-    np.testing.assert_allclose([median, high - low], [0, 1], atol=1e-12)
+    scaled = fit(X).transform(X)[:, 0]
+    np.testing.assert_allclose([np.median(scaled), scaled[50:].std()], [0, 1], atol=1e-12)
 
 
 @pytest.mark.parametrize("jitter", [0, 1e-16])

@@ -41,7 +41,12 @@ def test_batches_give_what_the_saved_pipeline_gives(command, score, orders):
     np.testing.assert_allclose(out["anomaly_score"], found.scores, rtol=1e-12)
     assert out["reason"].fill_null("").to_list() == found.reasons.tolist()
     counts = json.loads(command("score", ORDERS, "--model", "m", "--out", "o.csv", "--json").out)
-    assert counts == {"n_rows": 500, "n_anomalies": found.labels.sum(), "out": "o.csv"}
+    assert counts == {
+        "n_rows": 500,
+        "n_anomalies": found.labels.sum(),
+        "n_clear": 5,
+        "out": "o.csv",
+    }
     assert [row[:-3] for row in cells_of("o.csv")] == cells_of(ORDERS)
 
 

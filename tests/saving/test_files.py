@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import xpod
 from tests.detectors.variants import VARIANTS
-from xpod import saving
+from tests.saving.damage import rewrite, with_each_array_spoilt
 from xpod.registry import DETECTORS
 from xpod.saving import migrations
 
@@ -31,16 +31,6 @@ def X(rng):
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "model.xpod"
-
-
-def rewrite(path, change):
-    """Alter a file and give it a matching checksum, as a faulty writer would."""
-    with safetensors.safe_open(path, framework="np") as file:
-        metadata = file.metadata()
-    arrays = safetensors.numpy.load_file(path)
-    change(metadata, arrays)
-    metadata["sha256"] = saving._digest(metadata["content"], arrays)
-    path.write_bytes(safetensors.numpy.save(arrays, metadata))
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -177,42 +167,21 @@ def test_any_cut_or_flipped_byte_is_noticed(rng, path):
                 xpod.load(path)
 
 
-CORRUPTIONS = [
-    lambda a: a[..., :-1] if a.ndim else a[None],
-    lambda a: a[:-1] if a.ndim else a[None],
-    lambda a: a.reshape(-1)[:0],
-    lambda a: a + 2**30,
-    lambda a: a * 0 - 7,
-    lambda a: a * 0,
-    lambda a: a.astype(np.int32 if a.dtype.kind == "f" else np.float64),
-    lambda a: a.astype(np.float32),
-    lambda a: a * np.nan,
-]
-
-
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @every_sample
 def test_inconsistent_arrays_never_reach_a_kernel(name, rng, path):
-    whole, rows = SAMPLES[name].read_bytes(), rng.normal(size=(70, 3))
-    refused = 0
-    for key in safetensors.numpy.load(whole):
-        for corrupt in CORRUPTIONS:
-
-            def change(_, arrays, key=key, corrupt=corrupt):
-                arrays[key] = np.array(corrupt(arrays[key]))
-
-            path.write_bytes(whole)
-            rewrite(path, change)
-            try:
-                model = xpod.load(path).model_
-            except xpod.ModelFileError:
-                refused += 1
-                continue
-            # What passes is a model of other numbers, on which both forms still agree.
-            fused = xpod.functional.score(model, rows)
-            with xpod.config_context(fused=False):
-                assert fused.shape == xpod.functional.score(model, rows).shape
-    assert refused >= 4 * len(safetensors.numpy.load(whole))
+    rows, refused = rng.normal(size=(70, 3)), 0
+    for _ in with_each_array_spoilt(SAMPLES[name], path):
+        try:
+            model = xpod.load(path).model_
+        except xpod.ModelFileError:
+            refused += 1
+            continue
+        # What passes is a model of other numbers, on which both forms still agree.
+        fused = xpod.functional.score(model, rows)
+        with xpod.config_context(fused=False):
+            assert fused.shape == xpod.functional.score(model, rows).shape
+    assert refused >= 4 * len(safetensors.numpy.load_file(SAMPLES[name]))
 
 
 def test_a_record_of_another_class_is_refused(X, path):

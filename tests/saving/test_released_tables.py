@@ -1,6 +1,7 @@
-"""Files of the table workflow that release 0.1.0 saved. They are never regenerated."""
+"""Files of the table workflow that releases have saved. They are never regenerated."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import xpod
+from tests.saving.damage import CORRUPTIONS, with_each_array_spoilt
 from xpod.cli import main
 
 FOLDER = Path(__file__).parent / "format_1" / "tables"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+DEFAULT = FOLDER.parents[1] / "format_2" / "tables"
 FRAMES = ["detector", "pipeline_auto", "pipeline_single", "pipeline_map"]
 MATRICES = ["matrix_pipeline", "matrix_detector"]
 COMMANDS = ["command", "command_single"]
@@ -69,3 +72,20 @@ def test_models_of_the_command_give_its_scores_in_python(name, tmp_path):
     each = [model.decision_function(row)[0] for row in text.to_dicts()]
     assert_allclose(each, EXPECTED[name]["decision_function"], 1e-9)
     assert model.metadata == {}
+
+
+def test_the_default_of_format_2_keeps_its_scores():
+    detector, rows = xpod.load(DEFAULT / "detector.xpod"), pl.read_parquet(DEFAULT / "new.parquet")
+    expected = json.loads((DEFAULT / "expected.json").read_text())
+    assert detector.result_.scores.tolist() == expected.pop("training_scores")
+    for method, values in expected.items():
+        assert_allclose(getattr(detector, method)(rows), values, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("corruption", [1, 3, 7], ids=["short", "huge", "narrow"])
+def test_a_spoilt_default_is_refused_or_gives_reasons(corruption, tmp_path):
+    rows, path = pl.read_parquet(DEFAULT / "new.parquet")[:4], tmp_path / "spoilt"
+    for _ in with_each_array_spoilt(DEFAULT / "detector.xpod", path, [CORRUPTIONS[corruption]]):
+        with suppress(xpod.ModelFileError):
+            assert len(xpod.load(path).explain_rows(rows)) == 4

@@ -1,23 +1,6 @@
 """From a raw table to ranked, explained anomalies."""
 
-from xpod.auto.config import AnomalyConfig, UnsupervisedConfig
-from xpod.auto.detector import DEFAULT_PREPROCESSOR, AnomalyDetector
-from xpod.auto.explanation import MATERIAL_Z
-from xpod.auto.fitting import AnomalyResult
-from xpod.auto.outputs import DEPLOY_ARTIFACT_NAME, FitCancelledError
-from xpod.auto.pipeline import Assessment, UnsupervisedPipeline
-from xpod.auto.preprocessor import UnsupervisedPreprocessor
+import lazy_loader
 
-__all__ = [
-    "DEFAULT_PREPROCESSOR",
-    "DEPLOY_ARTIFACT_NAME",
-    "MATERIAL_Z",
-    "AnomalyConfig",
-    "AnomalyDetector",
-    "AnomalyResult",
-    "Assessment",
-    "FitCancelledError",
-    "UnsupervisedConfig",
-    "UnsupervisedPipeline",
-    "UnsupervisedPreprocessor",
-]
+# The names in __init__.pyi load on first use, so that the commands need no scikit-learn.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

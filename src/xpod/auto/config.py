@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Final
 
 from xpod._typing import Seed
 from xpod.backends import BACKEND_NAMES
@@ -12,6 +12,8 @@ from xpod.columns.numbers import DECIMALS
 from xpod.engine.checks import check_choice, check_count, check_flag
 from xpod.engine.thresholds import check_share
 from xpod.savable import saved_as
+
+DEFAULT_PREPROCESSOR: Final = "default"  # text, which cloning and pickling leave equal to itself
 
 
 @saved_as("auto.anomaly_config")
@@ -22,13 +24,13 @@ class AnomalyConfig:
     Parameters
     ----------
     mode : {"auto", "single"}, default "auto"
-        Route to at most three detectors and average their z-scores, or fit the one named.
+        Fit the default ensemble, or the one detector that is named.
     detector_name : str, default "iforest"
         In single mode, a name in `xpod.registry.DETECTORS`, or else one of PyOD's.
     contamination : float in (0, 0.5], default 0.05
         The share of training rows to flag.
     router : {"xpod", "pyod"}, default "xpod"
-        In auto mode, follow xpod's routing table or the plan of PyOD's ADEngine.
+        In auto mode, "pyod" averages the detectors of its ADEngine's plan instead.
     backend : {None, "numpy", "cupy", "jax", "auto"}, default None
         Where the detectors compute. None: where their input lives. It is not saved.
     random_state : int, numpy.random.Generator or None, default None
@@ -70,7 +72,8 @@ class UnsupervisedConfig:
     Parameters
     ----------
     max_categories : int, default 20
-        The commonest values of a column that get a feature each. All others share one.
+        The commonest values of a column that get a one-hot feature each, for named detectors
+        and the map. All others share one. The default ensemble knows every value.
     ignore_columns : sequence of column names, default ()
         Columns to leave out.
     categorical_columns : sequence of column names, default ()

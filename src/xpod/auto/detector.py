@@ -4,28 +4,29 @@ import copy
 import os
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, Final, Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from xpod._typing import Array
+from xpod._typing import Array, Seed
 from xpod.auto import fitting
-from xpod.auto.config import AnomalyConfig, UnsupervisedConfig
-from xpod.auto.embedding import Projection
-from xpod.auto.fitting import AnomalyResult, Fitted
-from xpod.auto.outputs import open_journal
+from xpod.auto.config import DEFAULT_PREPROCESSOR, AnomalyConfig, UnsupervisedConfig
+from xpod.auto.features.embedding import Projection
+from xpod.auto.features.preprocessor import UnsupervisedPreprocessor
+from xpod.auto.fitting import Fitted
+from xpod.auto.journal import open_journal
 from xpod.auto.pipeline import UnsupervisedPipeline
-from xpod.auto.preprocessor import UnsupervisedPreprocessor
+from xpod.auto.result import AnomalyResult
 from xpod.auto.summary import as_text
-from xpod.backends import to_host
+from xpod.backends import backend_for, to_host
 from xpod.detectors.contract import record_columns
-from xpod.engine.thresholds import check_share
+from xpod.engine.thresholds import Threshold, check_share, fit_threshold
 from xpod.engine.training import TrainingScores
 from xpod.savable import require, saved_as
 
-DEFAULT_PREPROCESSOR: Final = "default"  # text, which cloning and pickling leave equal to itself
 _SWEEP = np.linspace(0.005, 0.2, 40).round(3).tolist()
 
 
@@ -45,6 +46,10 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
     preprocessor : transformer, None or DEFAULT_PREPROCESSOR, default DEFAULT_PREPROCESSOR
         By default an `UnsupervisedPreprocessor`. None takes finite numbers as they are. A
         scikit-learn transformer of your own is cloned and fitted.
+    contamination : float in (0, 0.5] or None, default None
+        The share of training rows to flag. None: that of `config`, by default 0.05.
+    random_state : int, numpy.random.Generator or None, default None
+        The seed. None: that of `config`.
     outputs_dir : path or None, default None
         Where `fit` writes its events, a manifest and the pipeline, and where a file named
         CANCEL stops it. None: nothing is written.
@@ -55,6 +60,8 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
     ----------
     result_ : AnomalyResult
         The training rows' scores, labels and findings.
+    decision_scores_, labels_, threshold_
+        The scores, labels and threshold of `result_`, as every detector names them.
     preprocessor_ : transformer or None
         The fitted preprocessor.
 
@@ -63,12 +70,12 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
     >>> import numpy as np, xpod
     >>> X = np.random.default_rng(0).normal(size=(500, 4))
     >>> X[7, 2] = 9
-    >>> detector = xpod.AnomalyDetector(xpod.AnomalyConfig(random_state=0)).fit(X)
-    >>> detector.result_.n_anomalies
-    25
+    >>> detector = xpod.AnomalyDetector(random_state=0).fit(X)
+    >>> detector.result_.n_anomalies, detector.result_.n_clear
+    (25, 1)
     >>> top = detector.result_.findings[0]
     >>> top["row"], top["narrative"]
-    (7, 'Flagged as an anomaly. What stands out: x2 = 9 (z = +8.3).')
+    (7, 'Flagged as an anomaly. What stands out: x2 = 9, usually -2... to ...')
     """
 
     def __init__(
@@ -77,12 +84,16 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
         unsupervised_config: UnsupervisedConfig | None = None,
         preprocessor: Any = DEFAULT_PREPROCESSOR,
         *,
+        contamination: float | None = None,
+        random_state: Seed = None,
         outputs_dir: str | os.PathLike[str] | None = None,
         setup_file_logger: bool = True,
     ) -> None:
         self.config = config
         self.unsupervised_config = unsupervised_config
         self.preprocessor = preprocessor
+        self.contamination = contamination
+        self.random_state = random_state
         self.outputs_dir = outputs_dir
         self.setup_file_logger = setup_file_logger
 
@@ -98,14 +109,14 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
         """
         config, options, preprocessor = self._settings()
         with open_journal(self.outputs_dir, log_file=self.setup_file_logger) as journal:
-            return self._adopt(fitting.fit(X, preprocessor, config, options, journal))
+            return self.adopt(fitting.fit(X, preprocessor, config, options, journal))
 
     def _settings(self) -> tuple[AnomalyConfig, UnsupervisedConfig, Any]:
         config, options, preprocessor = self.config, self.unsupervised_config, self.preprocessor
         if isinstance(preprocessor, str) and preprocessor == DEFAULT_PREPROCESSOR:
             preprocessor = UnsupervisedPreprocessor()
         if type(preprocessor) is UnsupervisedPreprocessor:
-            options = preprocessor.config or options
+            options, preprocessor = preprocessor.config or options, DEFAULT_PREPROCESSOR
         elif preprocessor is not None and not hasattr(preprocessor, "fit_transform"):
             raise TypeError(
                 "preprocessor must be DEFAULT_PREPROCESSOR, None or a transformer, "
@@ -117,10 +128,21 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
             raise TypeError(f"config must be an AnomalyConfig or None, got {config!r}.")
         if not isinstance(options, UnsupervisedConfig | None):
             raise TypeError(f"Expected an UnsupervisedConfig or None, got {options!r}.")
+        own: dict[str, Any] = {
+            "contamination": self.contamination,
+            "random_state": self.random_state,
+        }
+        if given := {name: value for name, value in own.items() if value is not None}:
+            config = replace(config or AnomalyConfig(), **given)
         return config or AnomalyConfig(), options or UnsupervisedConfig(), preprocessor
 
-    def _adopt(self, fitted: Fitted) -> Self:
+    def adopt(self, fitted: Fitted) -> Self:
+        """Become the estimator of a finished fit.
+
+        :meta private:
+        """
         self._pipeline, self._projection, self.result_ = fitted
+        self.__dict__.pop("_training", None)
         reader = self._pipeline.reader
         self.preprocessor_ = reader.transformer
         if reader.encoding is not None:
@@ -137,6 +159,55 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
     def _served(self) -> UnsupervisedPipeline:
         check_is_fitted(self)
         return self._pipeline
+
+    @property
+    def decision_scores_(self) -> Array:
+        return self._result.scores
+
+    @property
+    def labels_(self) -> Array:
+        return self._result.labels
+
+    @property
+    def threshold_(self) -> float:
+        return self._result.decision_threshold
+
+    @threshold_.setter
+    def threshold_(self, value: float) -> None:
+        rule = Threshold(self._training, float(value), self._served.summary["contamination"])
+        with backend_for(self.decision_scores_).active():
+            self._move_threshold(rule, rule.labels(self.decision_scores_))
+
+    def set_contamination(self, contamination: float) -> Self:
+        """Move the threshold and the labels to a new contamination, without a refit.
+
+        As a fit does, it drops the operating threshold.
+        """
+        with backend_for(self.decision_scores_).active():
+            self._move_threshold(*fit_threshold(self._training, check_share(contamination)))
+        self.contamination = contamination
+        return self
+
+    def _move_threshold(self, rule: Threshold, labels: Array) -> None:
+        fitted = Fitted(
+            replace(self._served, operating_threshold=None), self._projection, self.result_
+        )
+        self._pipeline, _, self.result_ = fitted.with_threshold(rule.value, labels, rule.share)
+
+    @property
+    def _result(self) -> AnomalyResult:
+        check_is_fitted(self)
+        return self.result_
+
+    @cached_property
+    def _training(self) -> TrainingScores:
+        return TrainingScores(self.decision_scores_)
+
+    def p_values(self, X: Any) -> Array:
+        """Return the share of training rows that score at least as high, counting the new one."""
+        scores = self.decision_function(X)
+        with backend_for(scores).active():
+            return self._training.p_values(scores)
 
     def decision_function(self, X: Any) -> Array:
         """Return one score for each row, taken as new data."""
@@ -227,7 +298,9 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
                 pipeline.reader.table(X_for_embedding),
                 self._settings()[1].embedding_rows,
             )
-            sample = fitting.engineered_sample(pipeline.reader, table, most)[1]
+            sample = pipeline.reader.encode(
+                to_host(fitting.read_sample(pipeline.reader, table, most))
+            )
             projection = self._projection.turned_to(sample)
         return replace(
             pipeline, projection=projection, metadata=copy.deepcopy(dict(metadata or {}))
@@ -257,5 +330,5 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
         kinds = [UnsupervisedPipeline, Projection, AnomalyResult]
         require(list(map(type, fitted)) == kinds, "a part of the detector is missing")
         fitted.projection.check_for(len(fitted.pipeline.reader.features))
-        detector._adopt(fitted).engine_report()  # which reads the whole summary
+        detector.adopt(fitted).engine_report()  # which reads the whole summary
         return detector

@@ -1,75 +1,34 @@
 """The stages of a fit. Everything is learnt from one sample, and then all rows are scored."""
 
-from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpod._typing import Array, HostArray, Seed
-from xpod.algorithms.sampling import generator
-from xpod.auto import members, summary
-from xpod.auto.baseline import fit_baseline
+from xpod._typing import Array, HostArray
+from xpod.auto import summary
 from xpod.auto.config import AnomalyConfig, UnsupervisedConfig
-from xpod.auto.embedding import Projection, fit_projection
-from xpod.auto.fences import fit_fences, usual_range
-from xpod.auto.members import Ensemble, Member
-from xpod.auto.outputs import Journal
+from xpod.auto.drift import fit_profile
+from xpod.auto.ensemble import default, named
+from xpod.auto.features.embedding import Projection, fit_projection
+from xpod.auto.features.reading import Reader
+from xpod.auto.journal import Journal
+from xpod.auto.outputs import persist
 from xpod.auto.pipeline import UnsupervisedPipeline
-from xpod.auto.reading import Reader
-from xpod.auto.routing import Choice, Profile, choose
-from xpod.backends import HOST, choose_backend, to_host
-from xpod.data.rows import Rows
-from xpod.data.table import Matrix, Table
+from xpod.auto.reasons import causes
+from xpod.auto.repeats import count_repeated, row_keys
+from xpod.auto.result import AnomalyResult, group_rows, highest
+from xpod.backends import HOST, backend_for, choose_backend, to_host
+from xpod.data.table import Table
 from xpod.engine.checks import check_model_size, check_not_empty
-from xpod.engine.placement import deliver
+from xpod.engine.executor import Executor
+from xpod.engine.left_out import known_rows
+from xpod.engine.placement import deliver, to_device
 from xpod.engine.thresholds import fit_threshold
 from xpod.engine.training import TrainingScores
-from xpod.savable import check_floats, require, saved_as
+from xpod.kernels.fingerprints import substitute
 
-_MOST_FINDINGS = 100
-
-
-@saved_as("auto.result")
-@dataclass(frozen=True, eq=False)
-class AnomalyResult:
-    """What a fit found in the training rows.
-
-    Attributes
-    ----------
-    scores : array of shape (n_rows,)
-        Higher is more anomalous. A row is not compared with itself.
-    labels : array of shape (n_rows,)
-        ``scores > decision_threshold`` as integers.
-    n_anomalies : int
-        The number of flagged rows.
-    decision_threshold : float
-        The ``1 - contamination`` quantile of the scores.
-    findings : list of dict
-        For up to 100 flagged rows, highest score first: the dict of
-        `AnomalyDetector.explain_rows`, with the row's position in ``row``.
-    """
-
-    scores: Array
-    labels: Array
-    n_anomalies: int
-    decision_threshold: float
-    findings: list[dict[str, Any]]
-
-    def __repr__(self) -> str:
-        return (
-            f"<AnomalyResult: {self.n_anomalies:,} of {self.scores.shape[0]:,} rows "
-            f"above {self.decision_threshold:.4g}>"
-        )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle NumPy arrays alone, so that the result opens without this device."""
-        arrays = (to_host(array) for array in (self.scores, self.labels))
-        return type(self), (*arrays, self.n_anomalies, self.decision_threshold, self.findings)
-
-    def check(self) -> None:
-        shape = check_floats("scores", self.scores, None)
-        require(self.labels.shape == shape, "the labels do not match the scores")
+_MOST_FINDINGS, _MOST_GROUPED = 100, 2000
 
 
 class Fitted(NamedTuple):
@@ -79,178 +38,117 @@ class Fitted(NamedTuple):
     projection: Projection
     result: AnomalyResult
 
-
-class _View(NamedTuple):
-    """Some features of the sample."""
-
-    Z: HostArray
-    seen: HostArray  # their places among all the features
-    is_number: HostArray
-
-    def numbers(self) -> "_View":
-        own = np.flatnonzero(self.is_number)
-        return _View(members.select(self.Z, own), self.seen[own], self.is_number[own])
+    def with_threshold(self, threshold: float, labels: Array, contamination: float) -> "Fitted":
+        """Return the fit under another threshold, which flags about that share of the rows."""
+        pipeline, result = self.pipeline, self.result.with_threshold(threshold, labels)
+        described = summary.with_outcome(pipeline.summary, result, contamination)
+        pipeline = replace(pipeline, summary=described, decision_threshold=threshold)
+        return Fitted(pipeline, self.projection, result)
 
 
 def fit(
     X: Any, preprocessor: Any, config: AnomalyConfig, options: UnsupervisedConfig, journal: Journal
 ) -> Fitted:
-    """Run the stages."""
+    """Run the stages. `preprocessor` is DEFAULT_PREPROCESSOR, None or a transformer."""
     choose_backend(config.backend, HOST)  # a missing one is an error, not a member's failure
     with journal.stage("preprocess"):
         reader, table = Reader.fit(X, preprocessor, options)
         if journal.folder is not None:
             reader.refuse_to_save()  # now, not after the work
-        sampled, sample = engineered_sample(reader, table, options.sample_rows)
-    with journal.stage(f"fit_{config.mode}"):
-        pipeline, sample_scores = _learn(reader, sample, table.n_rows, config, journal)
-        scores = _score_all(pipeline, table, sampled, sample_scores, journal)
-    with journal.stage("build_result"):
-        pipeline, result = _conclude(pipeline, table, scores, config.contamination)
-        projection = _map_axes(pipeline, sample, options.embedding_rows)
+        sample = read_sample(reader, table, options.sample_rows)
+    with table.home.active():
+        with journal.stage(f"fit_{config.mode}"):
+            pipeline, sample_scores = _learn(reader, to_host(sample), table, config, journal)
+            scores, keys = _score_all(pipeline, table, sample, sample_scores, journal)
+        with journal.stage("build_result"):
+            training = TrainingScores(deliver(scores, table.home))
+            pipeline.score_range = training.low, training.high
+            result = _draft_result(
+                pipeline, table, training.scores, count_repeated(table, reader.schema, keys)
+            )
+            projection = fit_projection(reader, to_host(sample), options.embedding_rows)
+            rule, labels = fit_threshold(training, config.contamination)
+            fitted = Fitted(pipeline, projection, result).with_threshold(
+                rule.value, labels, config.contamination
+            )
     if journal.folder is not None:
         with journal.stage("persist"):
-            journal.persist(pipeline)
-    return Fitted(pipeline, projection, result)
+            persist(fitted.pipeline, journal)
+    return fitted
 
 
-def engineered_sample(reader: Reader, table: Table, most: int) -> tuple[HostArray, HostArray]:
-    """Return the positions of up to `most` rows, and their features on the host."""
+def read_sample(reader: Reader, table: Table, most: int) -> Array:
+    """Return the values of up to `most` rows, where the table is."""
     check_not_empty((table.n_rows, len(table.names)))
-    positions, sample = table.sample(most, len(reader.features))
+    sample = table.sample(most, len(reader.features))[1]
     check_model_size(sample.n_rows * len(reader.features), "sample_rows or the number of columns")
-    features = reader.engineer(sample).block(0, sample.n_rows)
-    if reader.encoding is None and not np.isfinite(features).all():
-        assert isinstance(table, Matrix)
-        raise table.rows.not_finite_error()
-    return positions, features
+    try:
+        return reader.read(sample)
+    except ValueError:
+        reader.read(table)  # the same error, with the row's number in the whole table
+        raise
 
 
 def _learn(
-    reader: Reader, sample: HostArray, n_rows: int, config: AnomalyConfig, journal: Journal
+    reader: Reader, sample: HostArray, table: Table, config: AnomalyConfig, journal: Journal
 ) -> tuple[UnsupervisedPipeline, HostArray]:
     """Return a pipeline that lacks only its threshold, and the scores of the sampled rows."""
-    wide = sample.astype(np.float64, copy=False)
-    usual = usual_range(wide)
-    is_number = np.array([feature.role == "value" for feature in reader.features])
-    baseline = fit_baseline(wide, usual, is_number)
-    # Constant features would only dilute the detectors; the fences watch them.
-    is_seen = baseline.deviation > 0
-    is_seen |= reader.encoding is None or not is_seen.any()
-    seen = np.flatnonzero(is_seen).astype(np.int32)
-    view = _View(members.select(sample, seen), seen, is_number[seen])
-
-    profile = Profile.of(view.Z, view.is_number, n_rows)
-    served, scores, dropped = _fit_members(choose(profile, config), view, config, journal)
-    ensemble = Ensemble([member for _, member in served])
-    fences = fit_fences(wide, usual, scores)
-    described = summary.describe_members(config, profile, served)
-    if dropped:
-        described["dropped_detectors"] = dropped
-    pipeline = UnsupervisedPipeline(reader, ensemble, fences, baseline, summary=described)
-    return pipeline, fences.lift(scores, Rows(wide))
-
-
-def _fit_members(
-    choices: list[Choice], view: _View, config: AnomalyConfig, journal: Journal
-) -> tuple[list[tuple[Choice, Member]], HostArray, dict[str, str]]:
-    """Return the members that could be fitted, their joint scores, and why the others failed."""
-    is_auto = config.mode == "auto"
-    seeds: list[Seed] = [config.random_state]
-    if is_auto:
-        seeds = generator(config.random_state).integers(2**31, size=len(choices)).tolist()
-    served, scores, errors = [], [], {}
-    for choice, seed in zip(choices, seeds, strict=True):
-        journal.check_cancelled()
-        name = choice.name
-        detector = members.build_detector(
-            name, choice.parameters, config.contamination, seed, config.backend
+    # The sample is on the host, but the scoring of a table on a GPU stays there.
+    backend = config.backend or (table.home.name if table.home.is_accelerator else None)
+    ensemble: default.DefaultEnsemble | named.NamedEnsemble
+    if config.mode == "auto" and config.router == "xpod":
+        ensemble, scores = default.DefaultEnsemble.fit(
+            reader, sample, config.random_state, Executor(backend)
         )
-        if journal.folder is not None:
-            members.refuse_to_save(name, detector)  # now, not after the work
-        Z, seen, _ = view.numbers() if choice.sees_numbers_only else view
-        try:
-            own = members.fit_detector(detector, Z)
-        except Exception as error:
-            if not is_auto:
-                raise
-            journal.log.info("dropped %s after %s", name, type(error).__name__)
-            errors[name] = error
-            continue
-        member = Member.of(name, detector, seen)
-        member = member.centred_on(own) if is_auto else member
-        served.append((choice, member))
-        scores.append(member.standardized(own))
-    dropped = {name: f"{type(error).__name__}: {error}" for name, error in errors.items()}
-    if not served:
-        listed = "; ".join(f"{name}: {why}" for name, why in dropped.items())
-        raise RuntimeError(f"Every detector failed ({listed})") from next(iter(errors.values()))
-    return served, members.mean_of(scores), dropped
+        members, rule = {"detectors": ensemble.describe(len(sample))}, default.SCORING_RULE
+    else:
+        ensemble, scores, members = named.NamedEnsemble.fit(
+            reader, sample, table.n_rows, config, backend, journal
+        )
+        rule = named.SCORING_RULE
+    described = summary.describe_fit(config, members, rule, reader.schema, sample)
+    profile = fit_profile(reader.schema.fields, sample)
+    return UnsupervisedPipeline(
+        reader, ensemble, profile, described, backend=config.backend
+    ), scores
 
 
 def _score_all(
     pipeline: UnsupervisedPipeline,
     table: Table,
-    sampled: HostArray,
+    sample: Array,
     sample_scores: HostArray,
     journal: Journal,
-) -> HostArray:
-    """Return every row's score: as known for the sampled rows, and as new data for the others."""
-    scores, is_new = np.empty(table.n_rows), np.ones(table.n_rows, bool)
-    is_new[sampled] = False
-    # Picking rows out costs a copy on the host, which only a large sample makes up for.
-    picks = pipeline.reader.encoding is not None and 8 * len(sampled) > table.n_rows
-    for start, block in pipeline.blocks(table) if is_new.any() else ():
+) -> tuple[Array, Array]:
+    """Return every row's score and key. A sampled row and its copies have its known score."""
+    home, keys = backend_for(sample), row_keys(sample)
+    if len(sample_scores) == table.n_rows:
+        return sample_scores, keys
+    known = to_device(known_rows(to_host(keys), sample_scores), home, home.widest_float)
+    parts = []
+    for block in pipeline.blocks(table):
         journal.check_cancelled()
-        own = slice(start, start + block.n_rows)
-        if picks:
-            scores[own][is_new[own]] = pipeline.score_block(block.take(np.flatnonzero(is_new[own])))
-        else:
-            scores[own] = pipeline.score_block(block)
-    scores[sampled] = sample_scores
-    # The threshold must fit the scores as the caller gets them.
-    return scores.astype(table.home.widest_float, copy=False)
+        values = pipeline.reader.read(block)
+        keys = row_keys(values)
+        parts.append((substitute(pipeline.score_values(values), keys, known), keys))
+    scores, keys = map(home.xp.concat, zip(*parts, strict=True))
+    return scores, keys
 
 
-def _conclude(
-    draft: UnsupervisedPipeline, table: Table, scores: HostArray, contamination: float
-) -> tuple[UnsupervisedPipeline, AnomalyResult]:
-    training = TrainingScores(scores)
-    threshold, labels = fit_threshold(training, contamination)
-    described = draft.summary | summary.describe_scores(scores, labels, contamination)
-    if caveats := summary.list_caveats(described, draft.schema, _constant_columns(draft)):
-        described["caveats"] = caveats
-    pipeline = replace(
-        draft,
-        score_range=(training.low, training.high),
-        summary=described,
-        decision_threshold=threshold.value,
-    )
-    top = highest(scores, labels, _MOST_FINDINGS)
-    found = pipeline.explainer.findings(table.take(top), scores[top], labels[top], 3)
-    findings = [{"row": row, **each} for row, each in zip(top.tolist(), found, strict=True)]
-    arrays = deliver(scores, table.home), deliver(labels, table.home)
-    return pipeline, AnomalyResult(*arrays, int(labels.sum()), threshold.value, findings)
+def _draft_result(
+    pipeline: UnsupervisedPipeline, table: Table, scores: Array, n_repeated: int
+) -> AnomalyResult:
+    """Return a result with the findings of the highest rows, which a threshold then completes."""
+    backend, clear = backend_for(scores), pipeline.clear_threshold
+    n_clear = int(backend.xp.count_nonzero(scores >= clear))
+    top = highest(scores, -np.inf, min(max(n_clear, _MOST_FINDINGS), _MOST_GROUPED))
+    block, schema = table.take(top), pipeline.schema
+    found = pipeline.find_causes(pipeline.reader.read(block), causes.IN_A_REASON)
+    first = [(schema.fields[own[0].field].name, own[0].kind) for own in found[:n_clear]]
+    groups = group_rows(top[:n_clear].tolist(), first)
 
-
-def highest(scores: HostArray, is_flagged: HostArray, most: int) -> HostArray:
-    """Return the positions of up to `most` flagged rows, from the highest score down."""
-    flagged = np.flatnonzero(is_flagged)
-    return flagged[np.argsort(-scores[flagged], kind="stable")[:most]]
-
-
-def _constant_columns(pipeline: UnsupervisedPipeline) -> list[Any]:
-    varies: defaultdict[Any, bool] = defaultdict(bool)
-    for feature, deviation in zip(
-        pipeline.reader.features, pipeline.baseline.deviation.tolist(), strict=True
-    ):
-        varies[feature.source] |= deviation > 0 or feature.role == "era"
-    steady = {field.name for field in pipeline.schema.fields if not field.moves_on}
-    return [name for name in pipeline.schema.roles if name in steady and not varies[name]]
-
-
-def _map_axes(pipeline: UnsupervisedPipeline, sample: HostArray, most: int) -> Projection:
-    baseline = pipeline.baseline
-    is_raw = (baseline.deviation > 0) & (pipeline.reader.encoding is None)
-    rows = sample[:: -(-len(sample) // most)]
-    return fit_projection(rows, baseline.mean, np.where(is_raw, baseline.deviation, 1.0))
+    top, found = top[:_MOST_FINDINGS], found[:_MOST_FINDINGS]
+    own = to_host(backend.take(backend.unsharded(scores), backend.hold(top)))
+    findings = causes.findings(schema, table.take(top), found, own, np.ones(len(top)), clear)
+    findings = [{"row": row, **each} for row, each in zip(top.tolist(), findings, strict=True)]
+    return AnomalyResult(scores, None, 0, np.inf, findings, clear, groups, n_repeated)

@@ -1,101 +1,33 @@
-"""What a fit leaves in its folder, and how a file there stops it."""
+"""The pipeline and the manifest that a fit leaves in its folder."""
 
-import datetime
 import hashlib
 import json
-import logging
-import os
-import time
-import uuid
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from logging.handlers import RotatingFileHandler
-from pathlib import Path
-from typing import Any
 
 import xpod
+from xpod.auto.journal import Journal, now
 from xpod.auto.pipeline import UnsupervisedPipeline
 from xpod.files import replacing
 from xpod.saving import save
 
 DEPLOY_ARTIFACT_NAME = "pipeline.xpod"
-_LOG_BYTES, _OLD_LOGS = 2**20, 3
 
 
-class FitCancelledError(RuntimeError):
-    """A file named CANCEL in `outputs_dir` stopped the fit."""
-
-
-class Journal:
-    """The record of one fit. Without a folder it only logs. No cell of the table gets into it."""
-
-    def __init__(self, folder: Path | None, log: logging.Logger) -> None:
-        self.folder, self.log, self._run = folder, log, uuid.uuid4().hex
-
-    @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        """Record the start of a stage, and how it ends."""
-        start = time.perf_counter()
-        self._record("stage_start", name)
-        try:
-            self.check_cancelled()
-            yield
-        except FitCancelledError:
-            self._record("stage_cancelled", name)
-            raise
-        except BaseException as error:
-            self._record("stage_failed", name, error=type(error).__name__)  # its text may quote X
-            raise
-        self._record("stage_end", name, seconds=round(time.perf_counter() - start, 6))
-
-    def _record(self, event: str, stage: str, **details: Any) -> None:
-        self.log.info("%s %s %s", event, stage, details or "")
-        if self.folder is not None:
-            line = {"event": event, "stage": stage, "run": self._run, "time": _now(), **details}
-            with (self.folder / "events.ndjson").open("a", encoding="utf-8") as events:
-                events.write(json.dumps(line) + "\n")
-
-    def check_cancelled(self) -> None:
-        if self.folder is not None and (signal := self.folder / "CANCEL").exists():
-            raise FitCancelledError(f"The fit was cancelled by {signal}. Remove it to fit again.")
-
-    def persist(self, pipeline: UnsupervisedPipeline) -> None:
-        """Write the artefact, and then the manifest that describes it."""
-        assert self.folder is not None
-        artifact = self.folder / "deploy" / DEPLOY_ARTIFACT_NAME
-        artifact.parent.mkdir(exist_ok=True)
-        with replacing(self.folder / "manifest.json") as manifest, replacing(artifact) as draft:
-            save(pipeline, draft)
-            content = {
-                "run": self._run,
-                "created": _now(),
-                "xpod_version": xpod.__version__,
-                "artifact": artifact.relative_to(self.folder).as_posix(),
-                "sha256": hashlib.sha256(draft.read_bytes()).hexdigest(),
-                **pipeline.explain(),
-            }
-            for part in ("columns_used", "columns_left_out"):  # JSON's keys are text
-                content[part] = {str(name): text for name, text in content[part].items()}
-            manifest.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
-            self.check_cancelled()
-
-
-@contextmanager
-def open_journal(folder: str | os.PathLike[str] | None, *, log_file: bool) -> Iterator[Journal]:
-    """Yield the journal of a fit. An application that has set up logging keeps its own way."""
-    path = None if folder is None else Path(folder)
-    if path is not None:
-        path.mkdir(parents=True, exist_ok=True)
-    if path is None or not log_file or logging.getLogger().handlers:
-        yield Journal(path, logging.getLogger("xpod.auto"))
-        return
-    handler = RotatingFileHandler(path / "xpod.log", "a", _LOG_BYTES, _OLD_LOGS, "utf-8")
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    log = logging.Logger("xpod.auto")  # unregistered, so that fits do not write to each other's
-    log.addHandler(handler)
-    with closing(handler):
-        yield Journal(path, log)
-
-
-def _now() -> str:
-    return datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
+def persist(pipeline: UnsupervisedPipeline, journal: Journal) -> None:
+    """Write the artefact, and then the manifest that describes it."""
+    assert journal.folder is not None
+    artifact = journal.folder / "deploy" / DEPLOY_ARTIFACT_NAME
+    artifact.parent.mkdir(exist_ok=True)
+    with replacing(journal.folder / "manifest.json") as manifest, replacing(artifact) as draft:
+        save(pipeline, draft)
+        content = {
+            "run": journal.run,
+            "created": now(),
+            "xpod_version": xpod.__version__,
+            "artifact": artifact.relative_to(journal.folder).as_posix(),
+            "sha256": hashlib.sha256(draft.read_bytes()).hexdigest(),
+            **pipeline.explain(),
+        }
+        for part in ("columns_used", "columns_left_out"):  # JSON's keys are text
+            content[part] = {str(name): text for name, text in content[part].items()}
+        manifest.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+        journal.check_cancelled()

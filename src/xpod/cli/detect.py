@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from xpod.cli.learning import Learnt
 
 _LONGEST_NAME = 36
+_MOST_GROUPS = 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,19 +30,20 @@ def run(arguments: argparse.Namespace) -> None:
 
     with terminal.progress() as advance, terminal.noting_warnings() as notices:
         with open_source(arguments) as source:
-            table, detector, _ = learnt = learning.learn(source, arguments, advance)
+            table, fitted, _ = learnt = learning.learn(source, arguments, advance)
         if arguments.out:
             advance("scoring", 0)
-            pipeline, result = detector.to_pipeline(), detector.result_
+            pipeline, result = fitted.pipeline, fitted.result
             reasons = pipeline.reasons(table, result.labels)
             added = learning.result_columns(result.scores, result.labels, reasons)
             write_table(arguments.out, table, pipeline.schema, added, advance)
         if arguments.report:
             advance("drawing", 0)
+            from xpod.auto import AnomalyDetector
             from xpod.report import write_table_report
 
             write_table_report(
-                detector,
+                AnomalyDetector().adopt(fitted),
                 table,
                 arguments.report,
                 title=f"Anomalies in {Path(table.title).name}",
@@ -49,25 +51,29 @@ def run(arguments: argparse.Namespace) -> None:
                 caveats=notices,
             )
     summary, rows = learnt.summary(), _top_rows(learnt, arguments.top)
+    groups = [each | {"rows": [row + 1 for row in each["rows"]]} for each in fitted.result.groups]
     if arguments.json:
-        terminal.show_json(summary | {"top_rows": rows})
+        terminal.show_json(summary | {"top_rows": rows, "groups": groups})
     else:
         ranking = _ranking(rows, summary["columns_left_out"])
-        terminal.show(learning.headline(summary), ranking, learning.footnotes(summary))
+        terminal.show(
+            learning.headline(summary), ranking, _shared(groups), learning.footnotes(summary)
+        )
 
 
 def _top_rows(learnt: "Learnt", most: int) -> list[dict[str, Any]]:
-    from xpod.auto.fitting import highest
+    from xpod.auto.result import highest
 
-    scores, labels = learnt.detector.result_.scores, learnt.detector.result_.labels
-    top = highest(scores, labels, most)
+    pipeline, _, result = learnt.fitted
+    scores, top = result.scores, highest(result.scores, result.decision_threshold, most)
     table = learnt.table.take(top)
-    reasons = learnt.detector.to_pipeline().reasons(table, labels[top])
+    reasons = pipeline.reasons(table, result.labels[top])
     columns = {name: table.column(j).cells() for j, name in enumerate(table.names)}
     return [
         {
             "row": row + 1,
             "anomaly_score": float(scores[row]),
+            "is_clear": bool(scores[row] >= result.clear_threshold),
             "reason": reasons[i],
             "cells": {name: values[i] for name, values in columns.items()},
         }
@@ -93,4 +99,24 @@ def _ranking(rows: list[dict[str, Any]], left_out: dict[str, str]) -> str:
         for row in rows
     ]
     header = ["row", *(key[:_LONGEST_NAME] for key in keys), "score", "reason"]
-    return terminal.table(header, lines, f">{'<' * len(keys)}><") if rows else ""
+    printed = terminal.table(header, lines, f">{'<' * len(keys)}><").splitlines() if rows else []
+    if 0 < (n_clear := sum(row["is_clear"] for row in rows)) < len(rows):
+        printed.insert(1 + n_clear, "Only the least usual:")
+    return "\n".join(printed)
+
+
+def _shared(groups: list[dict[str, Any]]) -> str:
+    """Return the reasons that several clear cases share."""
+    lines = [
+        [
+            f"{each['n_rows']:,}",
+            f"{each['column']}: {each['reason']}",
+            ", ".join(map(str, each["rows"])),
+        ]
+        for each in groups[:_MOST_GROUPS]
+    ]
+    return (
+        terminal.table(["clear cases", "shared reason", "highest rows"], lines, "><<")
+        if lines
+        else ""
+    )

@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     with terminal.progress() as advance, open_source(arguments) as source:
         learnt = learning.learn(source, arguments, advance)
-    pipeline = learnt.detector.to_pipeline()
+    pipeline = learnt.fitted.pipeline
     try:
         xpod.save(pipeline, arguments.model)
     except TypeError as error:

@@ -9,26 +9,28 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-import xpod
 from xpod._typing import HostArray
+from xpod.auto import fitting
+from xpod.auto.config import DEFAULT_PREPROCESSOR, AnomalyConfig, UnsupervisedConfig
+from xpod.auto.journal import open_journal
 from xpod.cli.files.loading import load, named, not_chosen
 from xpod.cli.files.source import FileTable, Source
 from xpod.cli.terminal import Advance, plain
-from xpod.messages import listed
+from xpod.messages import count_cases, listed
 
 
 class Learnt(NamedTuple):
-    """A file, and the detector that was fitted to it."""
+    """A file, and what was fitted to it."""
 
     table: FileTable
-    detector: "xpod.AnomalyDetector"
+    fitted: fitting.Fitted
     not_chosen: dict[str, str]
 
     def summary(self) -> dict[str, Any]:
         """Return what was served and why, as plain values."""
-        summary = self.detector.explain()
-        left_out = self.table.worth_naming(summary["columns_left_out"] | self.not_chosen)
-        return summary | {"columns_left_out": left_out}
+        served = self.fitted.pipeline.explain()
+        left_out = self.table.worth_naming(served["columns_left_out"] | self.not_chosen)
+        return served | {"columns_left_out": left_out}
 
 
 def learn(source: Source, arguments: argparse.Namespace, advance: Advance) -> Learnt:
@@ -37,18 +39,21 @@ def learn(source: Source, arguments: argparse.Namespace, advance: Advance) -> Le
     table = load(source, advance)
     advance("fitting", 0)
     single = {"mode": "single", "detector_name": arguments.detector}
-    config = xpod.AnomalyConfig(
+    config = AnomalyConfig(
         contamination=arguments.contamination,
         backend=arguments.backend,
         random_state=arguments.seed,
         **({} if arguments.detector == "auto" else single),
     )
-    columns = xpod.UnsupervisedConfig(
+    columns = UnsupervisedConfig(
         ignore_columns=list(left_out),
         categorical_columns=[name for name in texts if name not in left_out],
     )
-    with errors_about(table.title):
-        return Learnt(table, xpod.AnomalyDetector(config, columns).fit(table), left_out)
+    # Not through AnomalyDetector, since importing scikit-learn takes longer than a small fit.
+    with errors_about(table.title), open_journal(None, log_file=False) as journal:
+        return Learnt(
+            table, fitting.fit(table, DEFAULT_PREPROCESSOR, config, columns, journal), left_out
+        )
 
 
 @contextmanager
@@ -69,11 +74,10 @@ def result_columns(scores: HostArray, labels: HostArray, reasons: HostArray) -> 
 
 
 def headline(summary: Mapping[str, Any]) -> str:
-    """Return how many rows were flagged, and by what."""
-    names = " + ".join(each["name"] for each in summary["detectors"])
+    """Return how many rows were flagged."""
     return (
-        f"{summary['n_anomalies']:,} of {summary['n_rows']:,} rows flagged (score above "
-        f"{summary['decision_threshold']:.3g}, contamination {summary['contamination']:g}, {names})"
+        f"{summary['n_anomalies']:,} of {summary['n_rows']:,} rows flagged (contamination "
+        f"{summary['contamination']:g}): {count_cases(summary['n_clear'], summary['n_anomalies'])}"
     )
 
 

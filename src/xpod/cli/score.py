@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
+from functools import reduce
 from pathlib import Path
 
 import xpod
@@ -21,40 +22,48 @@ def run(arguments: argparse.Namespace) -> None:
     options.check_outputs([arguments.file, arguments.model], [arguments.out])
     import polars as pl
 
+    from xpod.auto.drift import Tally
     from xpod.cli.files.loading import open_source
     from xpod.cli.files.output import write_rows
     from xpod.cli.files.source import Batch, FileTable
     from xpod.cli.learning import errors_about, result_columns
+    from xpod.messages import count_cases
 
     pipeline = _load(arguments.model).set_backend(arguments.backend)
-    counts = {"n_rows": 0, "n_anomalies": 0}
+    tallies: list[Tally] = []
+    counts = {"n_rows": 0, "n_anomalies": 0, "n_clear": 0}
 
     def scored() -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         for batch in source.batches():
             with errors_about(source.file.title):
-                found = pipeline.assess(FileTable(source, batch))
-            counts["n_rows"] += len(batch.cells)
-            counts["n_anomalies"] += int(found.labels.sum())
+                found, tally = pipeline.assess_part(FileTable(source, batch))
+            tallies.append(tally)
+            counts["n_rows"] += tally.n_rows
+            counts["n_anomalies"] += tally.n_flagged
+            counts["n_clear"] += int(found.labels[found.scores >= pipeline.clear_threshold].sum())
             yield batch.cells, result_columns(*found)
             advance("scoring", batch.done)
 
     with terminal.progress() as advance, open_source(arguments) as source:
         header = FileTable(source, Batch(pl.DataFrame(schema=source.names), pl.Series(), 0))
         write_rows(arguments.out, header, pipeline.schema, scored())
+    if tallies:
+        pipeline.warn_of_drift(reduce(Tally.plus, tallies))
     if arguments.json:
         terminal.show_json(counts | {"out": str(arguments.out)})
     else:
         flagged = "{n_anomalies:,} of {n_rows:,} rows flagged".format(**counts)
-        terminal.show(terminal.plain(f"{flagged}. Wrote them all to {arguments.out}"))
+        cases = count_cases(counts["n_clear"], counts["n_anomalies"])
+        terminal.show(terminal.plain(f"{flagged}: {cases}. Wrote them all to {arguments.out}"))
 
 
 def _load(path: Path) -> "xpod.UnsupervisedPipeline":
     model = xpod.load(path)
-    if isinstance(model, xpod.AnomalyDetector):
-        return model.to_pipeline()
-    if not isinstance(model, xpod.UnsupervisedPipeline):
+    if isinstance(model, xpod.UnsupervisedPipeline):
+        return model
+    if not isinstance(model, xpod.AnomalyDetector):
         raise ValueError(
             f"{path} holds a {type(model).__name__}. This command needs what xpod fit saves, "
             "or an AnomalyDetector saved from Python."
         )
-    return model
+    return model.to_pipeline()

@@ -42,6 +42,8 @@ class Field:
         false for a calendar part whose whole cycle the training covers.
     bounds : (float, float) or None
         The values that a number which moves on can reach. Any other is an error in the data.
+    placeholders : tuple of float
+        Numbers that stand for a gap, such as -9999.
     """
 
     name: Any
@@ -55,6 +57,7 @@ class Field:
     progression: str = ""
     moves_on: bool = False
     bounds: tuple[float, float] | None = None
+    placeholders: tuple[float, ...] = ()
 
     @property
     def columns(self) -> list[Any]:
@@ -80,5 +83,8 @@ class Field:
         require(self.role != "date" or self.unit in units, "a date's unit is unknown")
         texts = (self.unit, self.progression, "" if self.zone is None else self.zone, *self.levels)
         require(all(isinstance(text, str) for text in texts), "a column's description is not text")
+        require(
+            all(type(each) is float for each in self.placeholders), "a placeholder is no number"
+        )
         low, high = self.bounds or (0, 0)
         require(math.isfinite(low) and math.isfinite(high), "a column's bounds are not finite")

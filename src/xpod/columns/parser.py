@@ -107,9 +107,8 @@ class ColumnParser:
         else:
             self._require_kind(field, column, NUMERIC)
             values = column.values
-        if self._missing and self._placeholders:
-            return np.where(np.isin(values, self._placeholders), np.nan, values)
-        return values
+        gaps = [*field.placeholders, *(self._placeholders if self._missing else ())]
+        return np.where(np.isin(values, gaps), np.nan, values) if gaps else values
 
     @cached_property
     def _placeholders(self) -> list[float]:

@@ -31,6 +31,11 @@ _FEWEST_ROWS, _STRETCHES, _MOST_UNEVEN = 50, 20, 3
 _SPANS_AHEAD = 1000
 
 
+def calendar_range(part: str) -> tuple[float, float]:
+    """Return the lowest and the highest number that a calendar part can be."""
+    return float(_PARTS[part][1]), float(_PARTS[part][2])
+
+
 def as_calendar_part(field: Field, values: HostArray) -> Field:
     """Return the field, marked if it is a calendar part. `values` are its finite numbers."""
     name = words_of(field.name)

@@ -88,7 +88,9 @@ class Schema:
         place in the field's `levels`, or -1. A matrix on a device stays there, and keeps float32.
         The result may share the table's memory.
         """
-        if isinstance(table, Matrix) and (table.rows.array is not None or all(self._is_plain)):
+        if isinstance(table, Matrix) and (
+            table.rows.array is not None or (all(self._is_plain) and not self._has_placeholders)
+        ):
             return self._read_matrix(table)
         parser, out = self.parser(table), np.empty((len(self.fields), table.n_rows))
         for values, each in zip(out, self.fields, strict=True):
@@ -100,10 +102,15 @@ class Schema:
         """For each field, whether a number in it is read as it is."""
         return [each.role in ("number", "boolean") and not self.missing for each in self.fields]
 
+    @cached_property
+    def _has_placeholders(self) -> bool:
+        return any(each.placeholders for each in self.fields)
+
     def _read_matrix(self, table: Matrix) -> Array:
         rows, located = table.rows, self.locate(table)
         places = [located[each.name] for each in self.fields]
         is_whole = places == list(range(rows.shape[1])) and all(self._is_plain)
+        is_whole &= not self._has_placeholders
         if rows.array is None:
             values = rows.block(0, table.n_rows)
             return (values if is_whole else values.T[places].T).astype(np.float64, copy=False)
@@ -114,6 +121,8 @@ class Schema:
                 return values
             columns = [values[:, place] for place in places]
             for j, each in enumerate(self.fields):
+                for placeholder in each.placeholders:
+                    columns[j] = xp.where(columns[j] == placeholder, xp.nan, columns[j])
                 if not self._is_plain[j]:  # then its distinct values visit the host
                     distinct, inverse = xp.unique_inverse(columns[j])
                     part = as_table({each.name: home.to_host(distinct)})

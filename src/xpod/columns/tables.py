@@ -15,6 +15,7 @@ from xpod.columns import identifiers, progressions, words
 from xpod.columns.field import Field
 from xpod.columns.identifiers import IDENTIFIER
 from xpod.columns.parser import ColumnParser
+from xpod.columns.placeholders import find_placeholders
 from xpod.columns.recognition import EMPTY, Guess, date_unit, guess_field, join_clocks
 from xpod.columns.schema import Schema
 from xpod.columns.spellings import AmbiguousError
@@ -112,8 +113,13 @@ class _Draft:
                     continue
                 if not np.isfinite(self.values[name]).any():
                     self._leave_out(field, EMPTY)
-                else:
-                    self.fields[name] = self.parser.spelt(field)
+                    continue
+                self.fields[name] = field = self.parser.spelt(field)
+                if field.role == "number" and (found := find_placeholders(self.values[name])):
+                    self.fields[name] = replace(field, placeholders=found)
+                    self.values[name] = np.where(
+                        np.isin(self.values[name], found), np.nan, self.values[name]
+                    )
 
     def _learn_levels(self, field: Field) -> None:
         """Give a category every level of the sample, each in its commonest spelling."""
@@ -193,6 +199,9 @@ class _Draft:
             note = f"is read as text: it {self.doubts[name]}"
             warnings.warn(f"{self.sample.title}: column {name!r} {note}.", stacklevel=1)
             return note
+        if field.placeholders:
+            values = " and ".join(f"{value:g}" for value in field.placeholders)
+            return f"often holds {values}, which is taken for a placeholder and so as missing"
         if field.role != "category" and (count := len(self.parser.unread.get(name, ()))):
             return f"has {count} value(s) that are not {field.role}s, taken as missing"
         if len(field.levels) > MOST_LEVELS:
@@ -216,6 +225,13 @@ class _Draft:
         told = [f"{n!r} ({why})" for n, why in left_out.items() if not why.startswith(expected)]
         if told and not sample.is_file:  # a command lists them all
             warnings.warn(f"Columns left out: {listed(told, show=str)}.", stacklevel=1)
+        holding = [name for name, field in self.fields.items() if field.placeholders]
+        if holding and not sample.is_file:
+            first = self.fields[holding[0]].placeholders[0]
+            warnings.warn(
+                f"Placeholders such as {first:g} are taken as missing in {listed(holding)}.",
+                stacklevel=1,
+            )
         notes = {name: self._note(self.fields[name]) for name in names if name in self.fields}
         fields = [
             replace(field, levels=field.levels[:MOST_LEVELS]) for field in self.fields.values()

@@ -1,6 +1,5 @@
 """PyOD's contract: everything that follows from training scores and a scoring function."""
 
-import copy
 import math
 import warnings
 from abc import ABC, abstractmethod
@@ -291,14 +290,6 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
             rule = Threshold(detector._training, float(state["threshold"]), float(state["share"]))
             detector._adopt_threshold(rule, rule.labels(state["scores"]))
         return detector
-
-    def _thinned(self, most: int = 1024) -> Self:
-        """Return a copy with the same model and threshold, and evenly ranked training scores."""
-        thin, scores = copy.copy(self), self._training.evenly_ranked(most)
-        thin._adopt_scores(scores)
-        rule = Threshold(thin._training, self._threshold.value, self._threshold.share)
-        thin._adopt_threshold(rule, rule.labels(scores))
-        return thin
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle NumPy arrays alone, so that the result opens without this device."""

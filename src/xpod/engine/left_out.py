@@ -60,8 +60,14 @@ def with_known_scores(
     """Return every row's score, given the left-out `scores` of the distinct `sampled` rows."""
     if sampled.shape[0] == rows.shape[0]:
         return rows.aligned(scores)
-    keys, order = _sorted(*_score_some([_Fingerprints(model.scaling)], rows, executor, sampled))
-    return _score_all(model, rows, executor, KnownRows(keys, take(scores, order)))
+    (keys,) = _score_some([_Fingerprints(model.scaling)], rows, executor, sampled)
+    return _score_all(model, rows, executor, known_rows(keys, scores))
+
+
+def known_rows(keys: Array, scores: Array) -> KnownRows:
+    """Return the table of rows with these fingerprints (rows, 2) and scores."""
+    keys, order = _sorted(keys)
+    return KnownRows(keys, take(scores, order))
 
 
 def with_member_changes(

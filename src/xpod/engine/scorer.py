@@ -18,7 +18,7 @@ from xpod.engine.model import Model, is_on_host, unscaled
 from xpod.engine.placement import DeviceCopies, deliver
 from xpod.engine.recent import RecentModels
 from xpod.engine.runners import HostBlocks, runner_for
-from xpod.kernels.scaling import rescale_rows
+from xpod.kernels.scaling import rescale
 
 # From a block's scores to what the caller wants of each row, such as labels.
 Postprocess = Callable[[Array], tuple[Array, ...]]
@@ -162,9 +162,9 @@ class Scorer:
         outputs: dict[int, HostArray] = {}
 
         def read_prescaled(start: int, stop: int) -> HostArray:
-            z, zeros = rescale_rows(rows.block(start, stop), self._copies.on(HOST, FLOAT64).scaling)
-            largest = np.finfo(dtype).max
-            return np.clip(z + zeros[:, None], -largest, largest).astype(dtype)  # type: ignore[no-any-return]
+            block, largest = rows.block(start, stop), np.finfo(dtype).max
+            z = np.clip(rescale(block, self._copies.on(HOST, FLOAT64).scaling), -largest, largest)
+            return np.where(np.isfinite(block), z, np.nan).astype(dtype)
 
         def write(start: int, scores: HostArray) -> None:
             count = len(scores)

@@ -4,9 +4,7 @@ import math
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from xpod._typing import Array, HostArray
+from xpod._typing import Array
 from xpod.backends import backend_for, to_host
 from xpod.engine.placement import DeviceCopies
 from xpod.engine.statistics import extremes, order_statistics, total
@@ -45,13 +43,6 @@ class TrainingScores:
         gap = above - below
         between = below + gap * weight if weight < 0.5 else above - gap * (1 - weight)
         return float(pair.dtype.type(between))
-
-    def evenly_ranked(self, most: int) -> HostArray:
-        """Return up to `most` scores, from the lowest to the highest."""
-        ordered = backend_for(self.scores).sort(self.scores)
-        backend = backend_for(ordered)
-        ranks = np.linspace(0, self.count - 1, min(most, self.count)).round().astype(np.int64)
-        return backend.to_host(backend.take(ordered, backend.from_host(ranks)))
 
     @cached_property
     def _sorted(self) -> DeviceCopies[Array]:

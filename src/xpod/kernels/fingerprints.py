@@ -10,13 +10,19 @@ from xpod.kernels import steps
 from xpod.kernels.fusion import primitive
 from xpod.kernels.indexing import take
 from xpod.kernels.scaling import Scaling, rescale_rows
+from xpod.savable import check_floats, check_integers, saved_as
 
 
+@saved_as("record.known_rows")
 class KnownRows(NamedTuple):
     """The fingerprints of some rows in ascending order, and a value for each."""
 
     keys: Array  # (2, entries) int32
     values: Array  # (entries,)
+
+    def check(self) -> None:
+        (entries,) = check_floats("values", self.values, None)
+        check_integers("keys", self.keys, range(-(2**31), 2**31), 2, entries)
 
 
 def salts(count: int) -> HostArray:

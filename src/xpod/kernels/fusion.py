@@ -41,8 +41,8 @@ def primitive(portable: Callable[Parameters, Result]) -> Callable[Parameters, Re
 def once_per_record(arrange: Callable[..., Result]) -> Callable[..., Result]:
     """Remember a kernel's own layout of a record for as long as its last array lives.
 
-    The layout must not refer to that array itself, or neither would be freed. Further
-    arguments must be the same in every call with that record.
+    No other record may share that array. The layout must not refer to it, or neither would be
+    freed. Further arguments must be the same in every call with that record.
     """
     layouts: dict[int, Result] = {}
     arranging = ForkSafeLock()

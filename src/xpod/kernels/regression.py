@@ -6,15 +6,15 @@ from xpod._typing import HostArray
 from xpod.kernels.fusion import primitive
 from xpod.kernels.trees import NO_CUT
 
-FEWEST_IN_A_LEAF = 5
+FEWEST_IN_A_LEAF = 3
 TIE, LEAST_GAIN = 1e-6, 1e-12  # smaller differences in gain are rounding
 
 
 @primitive
 def grow_trees(
     features: HostArray, targets: HostArray, draws: HostArray
-) -> tuple[HostArray, HostArray, HostArray]:
-    """Return the columns and offsets (trees, nodes) as in `Trees`, and each row's leaf.
+) -> tuple[HostArray, HostArray]:
+    """Return the columns and offsets (trees, nodes) as in `Trees`.
 
     `features` is float32 (features, rows), and `targets` is (rows, 2). Each node tries the cuts
     of `draws` (trees, nodes, cuts, 2), whose numbers in [0, 1) pick a feature and a row to cut
@@ -22,8 +22,8 @@ def grow_trees(
     """
     (n_trees, nodes, n_cuts, _), rows = draws.shape, np.arange(len(targets))
     columns, offsets = np.zeros((n_trees, nodes), np.int32), np.full((n_trees, nodes), NO_CUT)
-    reached = np.zeros((n_trees, len(rows)), np.int32)
-    for tree, node in enumerate(reached):
+    for tree in range(n_trees if len(rows) else 0):
+        node = np.zeros(len(rows), int)
         for span in (1 << level for level in range(nodes.bit_length() - 1)):
             order, sizes = np.argsort(node, kind="stable"), np.bincount(node, minlength=span)
             own, best = slice(span, 2 * span), np.zeros(span)
@@ -44,7 +44,7 @@ def grow_trees(
             node[:] = 2 * node + (
                 features[columns[tree, own][node], rows] > offsets[tree, own][node]
             )
-    return columns, offsets, reached
+    return columns, offsets
 
 
 def _gain(child: HostArray, targets: HostArray, span: int) -> HostArray:

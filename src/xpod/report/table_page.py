@@ -9,6 +9,7 @@ import numpy as np
 from xpod.auto import MATERIAL_Z, AnomalyDetector, UnsupervisedPipeline
 from xpod.data.names import name_of
 from xpod.data.table import Table, as_table
+from xpod.messages import count_cases
 from xpod.report import table_plots
 from xpod.report.markup import Cell, Section, picture, write_page
 from xpod.report.sections import (
@@ -63,9 +64,11 @@ def write_table_report(
         return picture(lambda figure: draw(detector, *data, ax=figure.add_subplot()), *size)
 
     sections = [
+        *_top_rows(detector, table, quoted, first_row),
+        *_shared_reasons(result.groups, first_row),
         Section(
             "Scores",
-            "Rows far to the right of the threshold are the clear cases.",
+            "A set share of the rows is flagged. Only those far to the right are clear cases.",
             plot(table_plots.plot_scores, HALF),
             is_half=True,
         ),
@@ -80,7 +83,6 @@ def write_table_report(
             "Similar rows lie close together. A row can be odd in a way that two axes do not show.",
             plot(table_plots.plot_map, WHOLE, X),
         ),
-        _top_rows(detector, table, quoted, first_row),
         *column_sections(summary["columns_used"], summary["columns_left_out"]),
         caveats_section(summary["contamination"], "rows", [*caveats, *summary.get("caveats", [])]),
         Section(
@@ -94,15 +96,17 @@ def write_table_report(
     ]
     lead = (
         f"{result.n_anomalies:,} of {table.n_rows:,} rows are flagged: "
-        f"those with a score above {result.decision_threshold:.3g}."
+        f"{count_cases(result.n_clear, result.n_anomalies)}."
     )
     write_page(path, title, lead, sections)
 
 
-def _top_rows(detector: AnomalyDetector, table: Table, quoted: Table, first_row: int) -> Section:
+def _top_rows(
+    detector: AnomalyDetector, table: Table, quoted: Table, first_row: int
+) -> list[Section]:
     findings = detector.result_.findings[:ROWS_LISTED]
     if not findings:
-        return Section("Top rows", "No row is flagged.")
+        return [Section("Top rows", "No row is flagged.")]
     top, pipeline = np.array([finding["row"] for finding in findings]), detector.to_pipeline()
     reasons = pipeline.reasons(table.take(top), np.ones(len(top)))
     quoted = quoted.take(top)
@@ -119,10 +123,35 @@ def _top_rows(detector: AnomalyDetector, table: Table, quoted: Table, first_row:
                 *(_quote(columns[name][i], name, pipeline, name in odd) for name in names),
             ]
         )
-    note = f"The {len(rows)} highest scores. Cells that stand out are shaded."
+    note = "Cells that stand out are shaded."
     note += f" The first {len(names)} columns are shown." * (len(names) < len(quoted.names))
     header = ["rank", "row", "score", *(shortened(name_of(name)) for name in names)]
-    return Section("Top rows", note, header=header, rows=rows, remarks=reasons.tolist())
+    n_clear, sections = min(detector.result_.n_clear, len(rows)), []
+    for title, lead, own in (
+        ("Clear cases", f"The highest {n_clear}. ", slice(n_clear)),
+        ("Least usual rows", "Clean data has such rows too. ", slice(n_clear, None)),
+    ):
+        if rows[own]:
+            sections.append(
+                Section(
+                    title, lead + note, header=header, rows=rows[own], remarks=reasons[own].tolist()
+                )
+            )
+    return sections
+
+
+def _shared_reasons(groups: list[dict[str, Any]], first_row: int) -> list[Section]:
+    rows = [
+        [
+            Cell(f"{each['n_rows']:,}", "number"),
+            Cell(shortened(name_of(each["column"]))),
+            Cell(each["reason"]),
+            Cell(", ".join(str(row + first_row) for row in each["rows"]), "prose"),
+        ]
+        for each in groups[:ROWS_LISTED]
+    ]
+    header = ["clear cases", "column", "reason", "highest rows"]
+    return [Section("Shared reasons", header=header, rows=rows)] if rows else []
 
 
 def _quote(value: Any, column: Any, pipeline: UnsupervisedPipeline, is_odd: bool) -> Cell:

@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from xpod._typing import HostArray
 from xpod.auto import AnomalyDetector
-from xpod.auto.fitting import highest
-from xpod.backends import backend_for, to_host
+from xpod.auto.result import highest
+from xpod.backends import to_host
 from xpod.data.table import as_table
 from xpod.report import style
 from xpod.report.style import FLAGGED, INK, RANKS_SHOWN, USUAL
@@ -24,7 +24,6 @@ def training_results(detector: AnomalyDetector) -> tuple[HostArray, HostArray]:
     """Return the training scores, and which rows are flagged."""
     check_is_fitted(detector)
     result = detector.result_
-    to_host = backend_for(result.scores).to_host
     return to_host(result.scores), to_host(result.labels) == 1
 
 
@@ -63,6 +62,9 @@ def plot_scores(detector: AnomalyDetector, *, ax: Axes | None = None) -> Axes:
             counts = np.bincount(own - own.min())
             ax.stairs(counts, scale.inverted().transform(edges), fill=True, fc=colour, label=label)
     ax.axvline(threshold, color=INK, linestyle="--", lw=1, label=f"threshold {threshold:.3g}")
+    if detector.result_.n_clear:
+        clear = detector.result_.clear_threshold
+        ax.axvline(clear, color=INK, linestyle=":", lw=1, label=f"clear from {clear:.3g}")
     ax.set_yscale("log")
     ax.set_ylim(0.7, max(ax.get_ylim()[1], 10))
     ax.yaxis.set(major_formatter=StrMethodFormatter(_COUNT), minor_formatter=NullFormatter())
@@ -110,7 +112,10 @@ def plot_map(detector: AnomalyDetector, X: Any, *, ax: Axes | None = None) -> Ax
     """
     (scores, is_flagged), table = training_results(detector), as_table(X)
     style.check_same_rows(table.n_rows, len(scores))
-    usual, flagged = np.flatnonzero(~is_flagged), highest(scores, is_flagged, _FLAGGED_DRAWN)
+    usual, flagged = (
+        np.flatnonzero(~is_flagged),
+        highest(scores, detector.threshold_, _FLAGGED_DRAWN),
+    )
     usual = np.random.default_rng(0).choice(usual, min(len(usual), _USUAL_DRAWN), replace=False)
     rows = table.take(np.concat([usual, flagged]))
     places = detector.to_pipeline(compute_embedding=True).embed(rows)

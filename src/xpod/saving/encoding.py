@@ -18,15 +18,21 @@ from xpod.backends import is_array, to_host
 from xpod.savable import CLASSES, NAMES, require
 from xpod.saving.migrations import Record, migrate
 
-# Importing these registers every class. The likeliest comes first.
-_PACKAGES = ("xpod.registry", "xpod.auto", "xpod.stream", "xpod.timeseries")
+# Importing these registers every class. The quickest to import comes first.
+_PACKAGES = (
+    "xpod.auto.pipeline",
+    "xpod.registry",
+    "xpod.auto.detector",
+    "xpod.stream",
+    "xpod.timeseries",
+)
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _MOMENTS: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date}
 
 
 def encode(obj: Any) -> tuple[Any, dict[str, HostArray]]:
     """Return a tree for JSON, and the arrays that it names."""
-    importlib.import_module(_PACKAGES[0])
+    importlib.import_module("xpod.registry")  # it names the detectors
     if type(obj) not in NAMES:
         raise TypeError(f"save(obj, path) takes xpod's own models, not a {type(obj).__name__}.")
     arrays: dict[str, HostArray] = {}

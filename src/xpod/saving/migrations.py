@@ -87,6 +87,37 @@ def _pipeline(old: Fields) -> Record:
     return Record("auto.pipeline", new)
 
 
+@migrates("auto.member")
+def _member(old: Fields) -> Record:
+    """Keep only the record of a member's detector."""
+    detector = old.pop("detector").fields
+    own = {"model": detector["fitted"]["model"], "n_jobs": detector["parameters"]["n_jobs"]}
+    return Record("auto.member", old | own)
+
+
+@migrates("auto.pipeline")
+def _named_ensemble(old: Fields) -> Record:
+    """Every ensemble was one of named detectors. Its baseline serves as the profile."""
+    parts = {name: old.pop(name) for name in ("fences", "baseline")}
+    old["ensemble"] = Record("auto.named_ensemble", old["ensemble"].fields | parts)
+    reader, baseline = old["reader"].fields, parts["baseline"].fields
+    encoders = [Record("auto.number", {"center": 0.0, "scale": 1.0})] * len(reader["names"])
+    if reader["encoding"] is not None:
+        encoders = reader["encoding"].fields["encoders"]
+    profile, first = np.array([[0.0], [-1e38], [1e38]]).repeat(len(encoders), axis=1), 0
+    for place, (kind, own) in enumerate(encoders):
+        if kind == "auto.number":
+            reach = np.array([-2, 2]) * baseline["deviation"][first] + baseline["mean"][first]
+            profile[1:, place] = np.nan_to_num(reach * own["scale"] + own["center"])
+        first += (
+            1 + len(own.get("levels", ())) + 2 * own.get("has_clock", 0) + own.get("has_week", 0)
+        )
+        if reader["encoding"] is not None:  # the last feature of each column marks its gaps
+            profile[0, place], first = baseline["mean"][first], first + 1
+    fields = dict(zip(("gaps", "low", "high"), map(np.copy, profile), strict=True))
+    return Record("auto.pipeline", old | {"profile": Record("auto.profile", fields)})
+
+
 def _series_detector(name: str, old: Fields) -> Record:
     """Turn the names of the channels into a schema."""
     if (fitted := old.get("fitted")) is not None:

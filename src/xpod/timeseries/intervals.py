@@ -11,6 +11,7 @@ from xpod._typing import Array, HostArray
 from xpod.algorithms.series.causes import REASONS, Causes
 from xpod.backends import to_host
 from xpod.engine.checks import check_count, check_flag
+from xpod.messages import count_cases
 from xpod.timeseries.groups import Groups, step_order
 from xpod.timeseries.spans import reasons_of, runs, tight_spans
 from xpod.timeseries.timeline import Timeline
@@ -138,9 +139,4 @@ def _ranked(
 
 def count_spans(spans: Sequence[Interval]) -> str:
     """Return how many of the spans are clear cases, and how many are not."""
-    n_clear = sum(span.is_clear for span in spans)
-    clear = f"{n_clear:,} clear case{'s' * (n_clear != 1)}" if n_clear else "no clear case"
-    more = len(spans) - n_clear
-    return clear + f", and {more:,} that {'is' if more == 1 else 'are'} only the least usual" * (
-        more > 0
-    )
+    return count_cases(sum(span.is_clear for span in spans), len(spans))

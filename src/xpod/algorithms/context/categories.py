@@ -7,13 +7,18 @@ column that predicts it well: another category, or a number in bins.
 import operator
 from typing import NamedTuple
 
-from xpod._typing import Array
+import numpy as np
+
+from xpod._typing import Array, HostArray
 from xpod.backends import backend_for
 from xpod.backends.base import by_halves
 from xpod.kernels.ensembles import Cost
+from xpod.kernels.fingerprints import KnownRows, substitute
 from xpod.kernels.indexing import take
+from xpod.kernels.steps import mixed
 from xpod.savable import check_floats, check_integers, require, saved_as
 
+_ODD = 0x2545F491  # spreads the entries over all 32 bits
 _SECOND_PARTNER = 0.7  # its weight, since two partners partly repeat each other
 
 
@@ -38,11 +43,9 @@ class Pairs(NamedTuple):
 
     partners: Array  # (partners, categories) int32: among the categories and then the bins
     entries: Array  # (partners, categories, 1) int32: the first one
-    first_keys: Array  # by entry, int32: a pair's key is this plus the category's slot
     unseen: Array  # by entry: the surprise of a pair that training lacked
     usual: Array  # by entry, int32: the category's commonest slot there
-    keys: Array  # int32, ascending
-    seen: Array  # the surprise of each key
+    seen: KnownRows  # the surprise of each pair that training held
 
     def locate(self, partners: Array) -> Array:
         """Return the entries (partners, categories, rows) of slots and bins."""
@@ -50,12 +53,14 @@ class Pairs(NamedTuple):
 
     def surprise(self, slots: Array, entries: Array) -> Array:
         """Return ``log(P(slot) / P(slot given the partner))`` for each partner."""
-        backend = backend_for(slots)
-        xp, keys = backend.xp, take(self.first_keys, entries) + slots
-        found = backend.searchsorted(self.keys, xp.reshape(keys, (-1,)), "left")
-        found = xp.reshape(xp.minimum(found, self.keys.shape[0] - 1), keys.shape)
-        is_seen = take(self.keys, found) == keys
-        return xp.where(is_seen, take(self.seen, found), take(self.unseen, entries))
+        xp, unseen = backend_for(slots).xp, take(self.unseen, entries)
+        keys = xp.reshape(pair_keys(entries, slots), (-1, 2))
+        return xp.reshape(substitute(xp.reshape(unseen, (-1,)), keys, self.seen), unseen.shape)
+
+
+def pair_keys(entries: Array, slots: Array) -> Array:
+    """Return two int32 words, along a last axis, that no other pair has."""
+    return backend_for(slots).xp.stack([mixed(entries * _ODD + slots), entries], axis=-1)
 
 
 @saved_as("record.context_categories")
@@ -81,6 +86,11 @@ class Categories(NamedTuple):
         bins = [] if self.bins is None else [self.bins.of(z, is_gap)]
         return self.pairs.locate(backend_for(slots).xp.concat([slots, *bins]))
 
+    def partner_columns(self, n_numbers: int) -> HostArray:
+        """Return the partners (partners, categories) as columns of the model's input."""
+        binned = [] if self.bins is None else [self.bins.numbers]
+        return np.concat([n_numbers + np.arange(self.count), *binned])[self.pairs.partners]
+
     def surprise(self, slots: Array, entries: Array) -> Array:
         by_pair = self.pairs.surprise(slots, entries)
         # That a value is new says nothing of how it goes with the others.
@@ -104,11 +114,7 @@ class Categories(NamedTuple):
         require(
             all(first + n_slots[each] <= length for first, each in firsts), "an entry is missing"
         )
-        check_integers("first_keys", pairs.first_keys, range(2**31 - 2**24), length)
         check_integers("usual", pairs.usual, range(2**24), length)
-        check_integers(
-            "keys", pairs.keys, range(-1, 2**31), *check_floats("seen", pairs.seen, None)
-        )
 
 
 def slots_of(codes: Array, is_gap: Array, n_levels: Array) -> Array:

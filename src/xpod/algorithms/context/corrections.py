@@ -18,7 +18,9 @@ from xpod.kernels.scaling import Scaling, no_scaling
 from xpod.kernels.trees import NO_CUT, Trees, descend
 from xpod.savable import check_floats, require, saved_as
 
+SMALLEST_LEAF = 2 * FEWEST_IN_A_LEAF  # about, once the other half of the rows is in
 _DEEPEST = 9
+_ALL_TREES = 1.3  # how much better all the trees predict than the half that judges a row
 _CUTS_TRIED = 8
 _SPREAD_WEIGHT = 2.0  # of the size of the errors, beside their mean, in choosing a cut
 _GLOBAL_SHARE = 0.15  # of a cell's spread, which comes from the whole column
@@ -61,43 +63,78 @@ class ColumnTrees(NamedTuple):
     spreads: HostArray
 
 
-def draw_cuts(rng: np.random.Generator, n_trees: int, n_rows: int) -> HostArray:
-    """Return the random part of the trees. Every column can use the same draws."""
-    depth = min(_DEEPEST, (n_rows // FEWEST_IN_A_LEAF).bit_length() + 1)
-    return rng.random((n_trees, 2**depth, _CUTS_TRIED, 2))
+class Draws(NamedTuple):
+    """The random part of the trees, which every column shares."""
+
+    cuts: HostArray  # (2, trees, nodes, cuts, 2): for the trees of each half of the rows
+    is_second: HostArray  # (rows,) which half a row is in
+
+
+def draw(rng: np.random.Generator, n_trees: int, n_rows: int) -> Draws:
+    """Draw for an even number of trees."""
+    depth = min(_DEEPEST, (n_rows // SMALLEST_LEAF).bit_length() + 1)
+    cuts = rng.random((2, -(-n_trees // 2), 2**depth, _CUTS_TRIED, 2))
+    return Draws(cuts, rng.permutation(n_rows) % 2 == 1)
 
 
 def grow(
-    features: HostArray, errors: HostArray, draws: HostArray
+    features: HostArray, errors: HostArray, draws: Draws
 ) -> tuple[ColumnTrees, HostArray, HostArray]:
-    """Return trees on `features` (features, rows), and each row's left-out shift and spread."""
+    """Return trees on `features` (features, rows), and each row's left-out shift and spread.
+
+    Each half of the rows chooses the cuts of half of the trees, and is judged by the others.
+    A row that had a say in the cuts would fit better than a new one.
+    """
     drawn_in = np.clip(errors, *bulk(errors, 0.01))
     # Rounded as a float32 backend will see them, so that no cut falls between equal values.
     narrow = np.clip(features, -NO_CUT / 4, NO_CUT / 4).astype(np.float32)
     varying = np.flatnonzero(narrow.min(axis=1) < narrow.max(axis=1))
     varying = varying if len(varying) else np.zeros(1, int)
     targets = np.stack([drawn_in, _SPREAD_WEIGHT * np.abs(drawn_in)], axis=1)
-    columns, offsets, reached = grow_trees(narrow[varying], targets, draws)
+    halves = ~draws.is_second, draws.is_second
+    grown = [
+        grow_trees(narrow[varying].compress(half, axis=1), targets[half], cuts)
+        for half, cuts in zip(halves, draws.cuts, strict=True)
+    ]
+    columns, offsets = map(np.concat, zip(*grown, strict=True))
+    columns, n_leaves = varying[columns].astype(np.int32), offsets.shape[1]
+    rows = np.ascontiguousarray(narrow.T, float)
+    reached = np.stack([_leaves(rows, *tree) for tree in zip(columns, offsets, strict=True)])
 
-    shifts, own_shift = _leaf_means(reached, drawn_in, offsets.shape[1], prior=1.0)
+    shifts, own_shift = _leaf_means(reached, draws.is_second, drawn_in, n_leaves, prior=1.0)
     sizes = np.abs(errors - own_shift)
     sizes = np.minimum(sizes, upper(sizes, 0.03))
     usual, local = sizes.mean(), 1 - _GLOBAL_SHARE
-    spreads, own_spread = _leaf_means(reached, sizes - usual, offsets.shape[1], prior=0.3)
-    trees = ColumnTrees(varying[columns], offsets, shifts, np.maximum(usual + local * spreads, 0))
+    spreads, own_spread = _leaf_means(reached, draws.is_second, sizes - usual, n_leaves, prior=0.3)
+    trees = ColumnTrees(columns, offsets, shifts, np.maximum(usual + local * spreads, 0))
     return trees, own_shift, usual + local * own_spread
 
 
+def _leaves(rows: HostArray, columns: HostArray, offsets: HostArray) -> HostArray:
+    """Return the leaf that each row reaches in one tree."""
+    tree = Trees(columns[None, :, None], None, offsets[None], np.arange(float(len(offsets)))[None])
+    return descend(rows, no_scaling(rows.shape[1]), tree).astype(int)  # type: ignore[no-any-return]
+
+
 def _leaf_means(
-    reached: HostArray, values: HostArray, n_leaves: int, prior: float
+    reached: HostArray, is_second: HostArray, values: HostArray, n_leaves: int, prior: float
 ) -> tuple[HostArray, HostArray]:
-    """Return each leaf's mean with `prior` rows of 0, and each row's mean without itself."""
-    means, left_out = np.empty((len(reached), n_leaves)), np.zeros(len(values))
-    for mean, leaf in zip(means, reached, strict=True):
+    """Return each leaf's mean with `prior` rows of 0, and each row's mean without itself.
+
+    Both count only as far as they predict rows that were left out, so noise counts for nothing.
+    """
+    means, left_out = np.empty((len(reached), n_leaves)), np.empty(reached.shape)
+    for tree, leaf in enumerate(reached):
         sums, counts = (np.bincount(leaf, each, n_leaves) for each in (values, None))
-        mean[:] = sums / (counts + prior)
-        left_out += (sums[leaf] - values) / (counts[leaf] + (prior - 1))
-    return means, left_out / len(reached)
+        means[tree] = sums / (counts + prior)
+        left_out[tree] = (sums[leaf] - values) / (counts[leaf] + (prior - 1))
+    of_first, of_second = left_out.reshape(2, -1, len(values)).mean(axis=1)
+    own = np.where(is_second, of_first, of_second)
+    agreement = (own - own.mean()) * (values - values.mean())
+    sure = agreement.mean() - agreement.std() / np.sqrt(len(values))
+    trust = min(_ALL_TREES * sure / own.var(), 1) if sure > 0 else 0
+    others = (values.sum() - values) / max(len(values) - 1, 1)
+    return trust * means + (1 - trust) * values.mean(), trust * own + (1 - trust) * others
 
 
 def join(grown: list[ColumnTrees], n_features: int) -> Corrections:

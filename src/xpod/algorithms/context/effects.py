@@ -17,6 +17,12 @@ class Effect(NamedTuple):
     category: int
     by_slot: HostArray
     left_out: HostArray  # for each training row, from the other rows of its level
+    counts: HostArray  # by slot
+
+    def doubts(self, left_out: int) -> HostArray:
+        """Return the variance that each slot leaves open, with `left_out` of its rows aside."""
+        variance = np.average(self.by_slot**2, weights=self.counts)
+        return np.where(self.counts - left_out < _FEWEST_ROWS, variance, 0.0)
 
 
 def typical_error(errors: HostArray) -> float:
@@ -60,4 +66,4 @@ def _medians(
     middle = np.stack([starts, starts + counts // 2, starts + (counts + 1) // 2, ends], axis=1)
     left_out = np.empty_like(errors)
     left_out[order] = np.repeat(others.ravel(), np.diff(middle).ravel())
-    return Effect(category, median(counts, 0, 0), left_out)
+    return Effect(category, median(counts, 0, 0), left_out, counts)

@@ -5,15 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from xpod._typing import HostArray
-from xpod.algorithms.context.categories import Bins, Categories, Pairs, combined
+from xpod.algorithms.context.categories import Bins, Categories, Pairs, combined, pair_keys
 from xpod.algorithms.context.rarity import rarity
+from xpod.engine.left_out import known_rows
 
 _PARTNERS = 2
 _MOST_CANDIDATES = 12  # that are tried in full for a column
 _EDGES = 15
+_LENT = 0.01  # of a bin's count, to each of its neighbours
 _PROBES, _PROBED_ROWS = 4, 8192
 _PRIORS = 4.0 ** np.arange(-4, 6)  # rows' worth of belief that a partner tells nothing
-_KEYS = 2**30
 _DENSE = 2**18  # pairs that are sooner counted in a table than sorted
 
 
@@ -23,6 +24,7 @@ class _Pairing(NamedTuple):
     partner: int
     pairs: HostArray  # ascending: the partner's slot * the category's slots + its slot
     counts: HostArray
+    nearby: HostArray  # what a pair borrows from the bins on either side, if the partner has bins
     prior: float
     gain: float  # in log likelihood, with each row left out
 
@@ -80,11 +82,10 @@ def fit_categories(
         counts = np.bincount(slots, minlength=n_slots[column])
         rarities.append(_rarities(counts, left_out=0))
         own_rarity[column] = _rarities(counts, left_out=1)[slots]
-        # All pairs must have keys in 31 bits.
-        fits = n_slots * len(counts) <= _KEYS // (_PARTNERS * count)
-        tried = [each for each in closest(association[column]) if each != column and fits[each]]
+        tried = [each for each in closest(association[column]) if each != column]
         pairings = [
-            _pair(slots, counts, int(each), discrete[each], n_slots[each]) for each in tried
+            _pair(slots, counts, int(each), discrete[each], n_slots[each], each >= count)
+            for each in tried
         ]
         pairings = sorted((each for each in pairings if each.gain > 0), key=lambda each: -each.gain)
         for rank in range(_PARTNERS):
@@ -115,22 +116,35 @@ def _rarities(counts: HostArray, left_out: int) -> HostArray:
     counts[-2] = 0  # values that are no level are each taken to stand alone
     others = np.maximum(counts - left_out, 0)
     ordered = np.sort(counts)
-    as_rare = np.cumsum(ordered)[np.searchsorted(ordered, others + 1, side="right") - 1] + n_others
+    # Counts that chance could have made as low: one among many small levels does not stand out.
+    alike = np.searchsorted(ordered, others + 1 + 2 * np.sqrt(others + 1), side="right")
+    as_rare = np.cumsum(ordered)[alike - 1] + n_others
     # A gap is not just one more new value: it is judged by its own count.
     as_rare[-1] = counts[-1]
     return rarity(others, as_rare, counts.sum() + n_others)
 
 
 def _pair(
-    slots: HostArray, counts: HostArray, partner: int, theirs: HostArray, n_theirs: int
+    slots: HostArray,
+    counts: HostArray,
+    partner: int,
+    theirs: HostArray,
+    n_theirs: int,
+    has_bins: bool,
 ) -> _Pairing:
     keys = theirs * len(counts) + slots
-    if n_theirs * len(counts) <= _DENSE:
-        table = np.bincount(keys)
-        pairs, together = np.flatnonzero(table), table[table > 0]
+    if has_bins or n_theirs * len(counts) <= _DENSE:
+        table = np.bincount(keys, minlength=n_theirs * len(counts)).reshape(n_theirs, -1)
+        lent = np.zeros(table.shape)
+        if has_bins:  # a value just past the edge of a bin is no surprise; the last is for gaps
+            lent[1:-1] += _LENT * table[:-2]
+            lent[:-2] += _LENT * table[1:-1]
+        pairs = np.flatnonzero(table + lent)
+        together, nearby = table.ravel()[pairs], lent.ravel()[pairs]
     else:
         pairs, together = np.unique(keys, return_counts=True)
-    pairing = _Pairing(partner, pairs, together, _PRIORS[:, None], 0.0)  # type: ignore[arg-type]
+        nearby = np.zeros(len(pairs))
+    pairing = _Pairing(partner, pairs, together, nearby, _PRIORS[:, None], 0.0)  # type: ignore[arg-type]
     gains = -_surprises(pairing, counts) @ together
     return pairing._replace(prior=_PRIORS[gains.argmax()], gain=gains.max())
 
@@ -143,7 +157,14 @@ def _surprises(pairing: _Pairing, counts: HostArray) -> HostArray:
     theirs, own = np.divmod(pairing.pairs, len(counts))
     share = (counts[own] - 0.5) / counts.sum()
     total = np.bincount(theirs, pairing.counts)[theirs] - 1
-    return np.log((total + pairing.prior) / ((pairing.counts - 1) / share + pairing.prior))  # type: ignore[no-any-return]
+    prior = pairing.prior + _singles(pairing, theirs)[theirs] - (pairing.counts == 1)
+    others = np.maximum(pairing.counts - 1, 0) + pairing.nearby
+    return np.log((np.maximum(total, 0) + prior) / (others / share + prior))  # type: ignore[no-any-return]
+
+
+def _singles(pairing: _Pairing, theirs: HostArray, length: int = 0) -> HostArray:
+    """Count the pairs seen once, by the partner's slot. Where there are many, more will come."""
+    return np.bincount(theirs, pairing.counts == 1, length)
 
 
 def _table(pairing: _Pairing | None, counts: HostArray, n_theirs: int) -> tuple[HostArray, ...]:
@@ -155,7 +176,8 @@ def _table(pairing: _Pairing | None, counts: HostArray, n_theirs: int) -> tuple[
     order = np.lexsort((-pairing.counts, theirs))
     commonest = order[np.r_[True, np.diff(theirs[order]) > 0]]
     usual[theirs[commonest]] = own[commonest]
-    unseen = np.log1p(np.bincount(theirs, pairing.counts, n_theirs) / pairing.prior)
+    prior = pairing.prior + _singles(pairing, theirs, n_theirs)
+    unseen = np.log1p(np.bincount(theirs, pairing.counts, n_theirs) / prior)
     return pairing.pairs, _surprises(pairing, counts), unseen, usual
 
 
@@ -163,31 +185,15 @@ def _join(tables: list[tuple[HostArray, ...]], partners: HostArray, n_slots: Hos
     """Lay the tables end to end. They come column by column, with each one's partners together."""
     pairs, seen, unseen, usual = zip(*tables, strict=True)
     lengths = np.array(list(map(len, unseen)))
-    widths = np.repeat(n_slots[: partners.shape[1]], _PARTNERS) * [len(own) > 0 for own in pairs]
-    first_keys, entries = (
-        np.cumsum(np.repeat(widths, lengths)) - np.repeat(widths, lengths),
-        np.cumsum(lengths) - lengths,
+    firsts = np.cumsum(lengths) - lengths
+    theirs, own = zip(
+        *map(np.divmod, pairs, np.repeat(n_slots[: partners.shape[1]], _PARTNERS)), strict=True
     )
-    keys = np.concat(
-        [[-1], *(own + first for own, first in zip(pairs, first_keys[entries], strict=True))]
-    )
-    first_keys[np.repeat(widths == 0, lengths)] = _KEYS  # past every key
-    indices = (
-        partners,
-        entries.reshape(-1, _PARTNERS).T[..., None],
-        first_keys,
-        np.concat(usual),
-        keys,
-    )
-    partners, entries, first_keys, usual_slots, keys = (
-        np.ascontiguousarray(each, np.int32) for each in indices
-    )
+    # A table may not be empty, so it starts with a pair of an entry that does not exist.
+    entries = np.concat([[-1], *(each + first for each, first in zip(theirs, firsts, strict=True))])
+    keys = pair_keys(entries.astype(np.int32), np.concat([[0], *own]).astype(np.int32))
+    indices = partners, firsts.reshape(-1, _PARTNERS).T[..., None], np.concat(usual)
+    partners, firsts, commonest = (np.ascontiguousarray(each, np.int32) for each in indices)
     return Pairs(
-        partners,
-        entries,
-        first_keys,
-        np.concat(unseen),
-        usual_slots,
-        keys,
-        np.concat([[0.0], *seen]),
+        partners, firsts, np.concat(unseen), commonest, known_rows(keys, np.concat([[0.0], *seen]))
     )

@@ -1,5 +1,6 @@
 """Learn the model of a table's numbers, one column at a time."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,15 @@ from xpod.algorithms.context import corrections
 from xpod.algorithms.context.effects import MOST_EFFECTS, Effect, fit_effects, typical_error
 from xpod.algorithms.context.forms import LOG, WARPED, Forms
 from xpod.algorithms.context.linear import Regressions
-from xpod.algorithms.context.numbers import Effects, Guesses, Habits, Judged, Numbers, full_spread
+from xpod.algorithms.context.numbers import (
+    Effects,
+    Guesses,
+    Habits,
+    Judged,
+    Numbers,
+    full_spread,
+    is_fraction,
+)
 from xpod.algorithms.context.quantiles import bulk
 from xpod.algorithms.context.rarity import WEIGHT, rarity
 from xpod.algorithms.context.tails import Tails, fit_tail
@@ -17,8 +26,10 @@ from xpod.backends.threads import map_in_threads
 
 _MOST_RELATED = 6
 _LEAST_SPREAD = 2e-3  # of the column's own, where the others predict it exactly
-_DOUBT = 0.1  # of the variance that a missing predictor would have explained
+_STAIR_SHARE = 0.2
+_MOST_DOUBT = 10.0  # predictors that nearly repeat each other have huge weights
 _REGULAR = 10  # rows
+_HABIT_ODDS = 40  # against a fraction or a negative value, from which it is a break of habit
 _THREADED_CELLS = 2**16
 
 
@@ -58,7 +69,7 @@ class _Column(NamedTuple):
 
 
 def fit_numbers(
-    sample: Sample, forms: Forms, draws: HostArray, n_jobs: int | None
+    sample: Sample, forms: Forms, draws: corrections.Draws, n_jobs: int | None
 ) -> tuple[Numbers, Judged]:
     """Return the model, and how it would judge each training row without that row."""
     learner = _Learner(sample, forms, draws)
@@ -85,7 +96,7 @@ def fit_numbers(
 class _Learner:
     """What the fits of all columns share."""
 
-    def __init__(self, sample: Sample, forms: Forms, draws: HostArray) -> None:
+    def __init__(self, sample: Sample, forms: Forms, draws: corrections.Draws) -> None:
         self.sample, self.forms, self.draws = sample, forms, draws
         self.values = forms.of(sample.z)
         self.regressions = [Regressions(values, sample.is_gap) for values in self.values]
@@ -101,27 +112,42 @@ class _Learner:
         reach = low - (high - low) / 2, high + (high - low) / 2
         guess, effects = self._first_guess(column, known, reach)
 
-        shifts = np.zeros((self.n_effects, len(y)))
+        expected, doubt = guess.values.copy(), guess.doubts @ sample.is_gap[guess.predictors]
+        shifts, unlearned = np.zeros((self.n_effects, len(y))), np.zeros(len(known))
         for shift, effect in zip(shifts, effects, strict=False):
-            shift[:] = effect.by_slot[sample.slots[effect.category]]
-            shift[known] = effect.left_out
-        expected, doubt = (
-            guess.values + shifts.sum(axis=0),
-            guess.doubts @ sample.is_gap[guess.predictors],
-        )
-        related = self._related(column)
+            slots = sample.slots[effect.category, known]
+            expected[known] += effect.left_out
+            unlearned += effect.doubts(left_out=1)[slots]
+            # A left-out median tells on which side its row lies, and a tree would learn that.
+            is_small = effect.counts[slots] < corrections.SMALLEST_LEAF
+            shift[known] = np.where(is_small, effect.left_out, effect.by_slot[slots])
+        doubt[known] += unlearned
+        # The error of a level that is too rare to have an effect would spoil its whole leaf.
+        errors = (y - expected)[known]
+        usual = max(typical_error(errors) / 3, _LEAST_SPREAD)
+        errors *= usual / np.sqrt(usual**2 + unlearned)
+        related = self.regressions[WARPED].related(column, self.n_related)
         is_related = related[:, None] != column
-        features = np.vstack([expected, doubt, shifts, self.values[WARPED][related] * is_related])
+        features = np.vstack(
+            [
+                guess.values + shifts.sum(axis=0),
+                doubt,
+                shifts,
+                self.values[WARPED][related] * is_related,
+            ]
+        )
         trees, shift, own_spread = corrections.grow(
-            features[:, known], (y - expected)[known], self.draws
+            features[:, known], errors, self.draws._replace(is_second=self.draws.is_second[known])
         )
         expected[known] += shift
         spread = np.zeros(len(y))
         # A fit is closer to its own rows than to new ones.
         spread[known] = own_spread * (1 - len(guess.predictors) / len(known))
 
+        # Trees learn the stairs of a column of whole numbers, but not just where each one starts.
+        stair = min(_usual_gap(y[known]) * _STAIR_SHARE, typical_error(errors))
         errors = (y - expected)[known]
-        least = _least_spread(y[known], errors)
+        least = max(_least_spread(y[known], errors), stair)
         tail = fit_tail(errors / full_spread(spread[known], least, doubt[known]))
         x = (sample.z[column, known] - self.forms.zero[column]) * sample.unit[column]
         habits = (*_habits(x, sample.is_gap[column]), sample.unit[column])
@@ -144,7 +170,7 @@ class _Learner:
                 values = own.warped_from(
                     weights @ self.values[form][chosen] + intercept, np.array(form)
                 )
-                doubts = _DOUBT * np.minimum(standard**2, 1 / _DOUBT)
+                doubts = np.minimum(standard**2, _MOST_DOUBT)
                 linear.append(
                     _Guess(form, chosen, weights, doubts, intercept, np.clip(values, *reach))
                 )
@@ -155,13 +181,11 @@ class _Learner:
         best = int(np.argmin([error for _, error in fits]))
         return guesses[best], fits[best][0]
 
-    def _related(self, column: int) -> HostArray:
-        """Return the column's predictors, and then the columns most correlated with it."""
-        warped = self.regressions[WARPED]
-        closeness = np.abs(warped.correlations[column])
-        closeness[warped.predictors[column]] = 2 + np.arange(len(warped.predictors[column]))[::-1]
-        closeness[column] = -1
-        return np.argsort(-closeness, kind="stable")[: self.n_related]
+
+def _usual_gap(y: HostArray) -> float:
+    """Return the median gap between a column's distinct values."""
+    gaps = np.sort(np.diff(np.unique(y)))
+    return float(gaps[len(gaps) // 2]) if len(gaps) > 1 else 0.0
 
 
 def _least_spread(y: HostArray, errors: HostArray) -> float:
@@ -186,15 +210,17 @@ def _least_spread(y: HostArray, errors: HostArray) -> float:
 def _habits(x: HostArray, is_gap: HostArray) -> tuple[float, float, float]:
     """Return the surprise of a gap, of a fraction and of a negative value."""
     gaps = np.count_nonzero(is_gap)
-    fractions, negative = int(np.sum(x != np.round(x))), x[x < 0]
+    fractions, negative = int(np.sum(is_fraction(x))), x[x < 0]
     # Against their mirror image, so that the thin tail of a bell is not taken for wrong signs.
     mirrored = np.count_nonzero(
         (x >= 0) & (x <= (-np.median(negative) if len(negative) else np.inf))
     )
+    odds = (len(x) - fractions + 1) / max(fractions, 1), (mirrored + 1) / max(len(negative), 1)
+    of_fraction, of_negative = (WEIGHT * math.log(each) * (each >= _HABIT_ODDS) for each in odds)
     return (
         float(rarity(np.array(max(gaps - 1, 0)), np.array(gaps), len(is_gap))),
-        WEIGHT * np.log((len(x) - fractions + 1) / max(fractions, 1)),
-        WEIGHT * np.log((mirrored + 1) / max(len(negative), 1)),
+        of_fraction,
+        of_negative,
     )
 
 
@@ -216,10 +242,10 @@ def _join_guesses(guesses: tuple[_Guess, ...], reach: tuple[object, ...]) -> Gue
 
 def _join_effects(effects: tuple[list[Effect], ...], n_slots: HostArray) -> Effects:
     categories, starts = np.zeros((2, MOST_EFFECTS, len(effects)), np.int32)
-    tables, length = [np.zeros(n_slots[0])], int(n_slots[0])
+    tables, length = [np.zeros((2, n_slots[0]))], int(n_slots[0])
     for column, own in enumerate(effects):
         for rank, effect in enumerate(own):
             categories[rank, column], starts[rank, column] = effect.category, length
-            tables.append(effect.by_slot)
+            tables.append(np.stack([effect.by_slot, effect.doubts(left_out=0)]))
             length += len(effect.by_slot)
-    return Effects(categories.copy(), starts[..., None].copy(), np.concat(tables))
+    return Effects(categories.copy(), starts[..., None].copy(), *map(np.copy, np.hstack(tables)))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xpod._typing import Array, HostArray
+from xpod.algorithms.context.quantiles import rank_below
 from xpod.algorithms.robust import robust_scale
 from xpod.backends import backend_for
 from xpod.savable import check_floats, require, saved_as
@@ -12,6 +13,9 @@ from xpod.savable import check_floats, require, saved_as
 # Warped values serve most relations, plain ones sums, and logarithms products.
 WARPED, PLAIN, LOG = range(3)
 _LESS_SKEW = 0.1  # that a warp must bring
+# The knees to try, as a quantile of the sizes over a divisor. The last is all but a logarithm,
+# which shows a value that is far too small, so it wins where it is about as good.
+_KNEES = (0.2, 2), (0.02, 2), (0.01, 64)
 _CONSTANT_SPREAD = 5e-4  # of its size: far more than a trip through float32 or text changes
 _LARGEST_LOG = 60.0
 
@@ -69,25 +73,25 @@ def _fit_column(z: HostArray, zero: float) -> tuple[float, ...]:
     if len(ordered) == 0:
         ordered = np.full(1, zero)
     sizes = np.sort(np.abs(ordered[ordered != zero] - zero))
-    least, knee = (sizes[len(sizes) // 1000], sizes[len(sizes) // 5] / 2) if len(sizes) else (1, 1)
-    tail = len(ordered) // 20
-    bulk = ordered[[tail, len(ordered) // 2, -1 - tail]]
-    if _skew(np.arcsinh((bulk - zero) / knee)) < _skew(bulk) - _LESS_SKEW:
-        ordered = np.arcsinh((ordered - zero) / knee)
-    else:
-        knee = 0
+    sizes = sizes if len(sizes) else np.ones(1)
+    median = ordered[len(ordered) // 2]
+    # A column of mostly zeros is lopsided under any warp, so its other values decide.
+    telling = ordered[ordered != zero] if median == zero and ordered[-1] > ordered[0] else ordered
+    tails = np.array([rank_below(len(telling), share) for share in (0.01, 0.05)])
+    marks, knee = telling[np.r_[len(telling) // 2, -1 - tails, tails]], 0.0
+    least_skew = _skew(marks) - _LESS_SKEW
+    for share, divisor in _KNEES:
+        tried = sizes[int(share * len(sizes))] / divisor
+        if (skew := _skew(np.arcsinh((marks - zero) / tried))) < least_skew:
+            knee, least_skew = tried, skew + _LESS_SKEW / 2
+    ordered = np.arcsinh((ordered - zero) / knee) if knee else ordered
     centre = ordered[len(ordered) // 2]
     spread = robust_scale((ordered - centre)[:, None]).spread[0]
-    return (
-        zero,
-        bulk[1],
-        knee,
-        least,
-        centre,
-        spread or _CONSTANT_SPREAD * (abs(centre - zero) or 1),
-    )
+    spread = spread or _CONSTANT_SPREAD * (abs(centre - zero) or 1)
+    return zero, median, knee, sizes[len(sizes) // 1000] / 64, centre, spread
 
 
-def _skew(bulk: HostArray) -> float:
-    low, median, high = bulk.tolist()
-    return abs(low + high - 2 * median) / (high - low) if high > low else 0.0
+def _skew(marks: HostArray) -> float:
+    """Return the lopsidedness of a median, two low quantiles and the two matching high ones."""
+    median, low, high = marks[0], marks[1:3], marks[3:]
+    return float(np.mean(np.abs(low + high - 2 * median) / np.where(high > low, high - low, 1)))

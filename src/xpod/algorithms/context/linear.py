@@ -32,6 +32,13 @@ class Regressions:
         self.correlations = drawn_in @ drawn_in.T / values.shape[1]
         self.predictors = _forward_selection(self.correlations, values.shape[1])
 
+    def related(self, column: int, count: int) -> HostArray:
+        """Return the column's predictors, and then those that correlate with it beyond chance."""
+        closeness, chosen = self.correlations[column] ** 2, self.predictors[column]
+        closeness *= closeness > _chance(*self._standard.shape)
+        closeness[chosen], closeness[column] = 2 + np.arange(len(chosen))[::-1], -1
+        return np.argsort(-closeness, kind="stable")[:count]
+
     def fit(self, column: int) -> tuple[HostArray, float, HostArray]:
         """Return the weights of the column's predictors, an intercept, and standardised weights.
 
@@ -57,6 +64,11 @@ class Regressions:
         return slopes, float(at_centre - slopes @ self._centre[chosen]), solution[:-1]
 
 
+def _chance(n_columns: int, n_rows: int) -> float:
+    """Return about the largest share of a column's variance that one of noise explains."""
+    return (2 * math.log(n_columns) + 4) / n_rows
+
+
 def _forward_selection(correlations: HostArray, n_rows: int) -> list[HostArray]:
     """Return for each column the others that, one after another, explain most of the rest.
 
@@ -70,7 +82,7 @@ def _forward_selection(correlations: HostArray, n_rows: int) -> list[HostArray]:
     )
     shared, own = correlations.copy(), np.tile(np.diag(correlations), (count, 1))
     chosen, is_free = np.full((count, steps), -1), ~np.eye(count, dtype=bool)
-    chance = (2 * math.log(count) + 4) / n_rows  # about the most that noise explains
+    chance = _chance(count, n_rows)
     factors: list[HostArray] = []
     for step in range(steps):
         gains = is_free * shared**2 / np.maximum(own, _LEAST_VARIANCE)

@@ -34,6 +34,7 @@ class Cells(NamedTuple):
 
     surprise: Array  # (columns, rows)
     z: Array  # (numbers, rows) in the model's units, with gaps as they were
+    is_gap: Array  # (numbers, rows)
     numbers: Judged | None
     slots: Array | None  # (categories, rows)
     entries: Array | None  # (partners, categories, rows)
@@ -70,7 +71,7 @@ class ContextModel(NamedTuple):
         if self.numbers is not None:
             judged = self.numbers.judge(*own, slots)
             surprises.insert(0, judged.surprise)
-        return Cells(xp.concat(surprises), own[0], judged, slots, entries)
+        return Cells(xp.concat(surprises), *own, judged, slots, entries)
 
     def score(self, X: Array) -> Array:
         """Return the soft maximum of a row's surprises, or NaN if it is not finite."""
@@ -87,6 +88,21 @@ class ContextModel(NamedTuple):
             numbers.check_for(n_slots)
             count += numbers.count
         require(count == self.scaling.n_features, "a column is missing")
+
+
+class Surprises(NamedTuple):
+    """Gives each cell's surprise."""
+
+    scaling: Scaling
+    model: ContextModel
+
+    @property
+    def cost(self) -> Cost:
+        return self.model.cost
+
+    def score(self, X: Array) -> Array:
+        surprise = self.model._replace(scaling=self.scaling).cells(X).surprise
+        return surprise.T + rescale_rows(X, self.scaling)[1][:, None]
 
 
 def _by_column(X: Array) -> Array:
@@ -117,7 +133,7 @@ def fit(
     rng = generator(seed)
     sampled = sampled_positions(rows, rng, size)
     model, cells = learn(rows.take(sampled), np.zeros(0, int), rng, n_trees, executor.n_jobs)
-    scores = soft_maximum(cells.surprise)
+    scores = soft_maximum(cells.surprise).astype(np.float32 if rows.is_float32 else np.float64)
     return Fit(model, lambda: with_known_scores(model, rows, executor, sampled, scores))
 
 
@@ -149,12 +165,10 @@ def learn(
         forms = fit_forms(z, -(scaling.center * scaling.factor)[:count])
         filled, unit = np.where(is_gap, forms.median, z), 1 / scaling.factor[:count]
         sample = Sample(filled, is_gap, unit, slots, n_levels + 2, candidates)
-        numbers, judged = fit_numbers(
-            sample, forms, corrections.draw_cuts(rng, n_trees, len(X)), n_jobs
-        )
+        numbers, judged = fit_numbers(sample, forms, corrections.draw(rng, n_trees, len(X)), n_jobs)
         surprises.insert(0, judged.surprise)
     return ContextModel(scaling, numbers, categories), Cells(
-        np.concat(surprises), z, judged, None, None
+        np.concat(surprises), z, is_gap, judged, None, None
     )
 
 

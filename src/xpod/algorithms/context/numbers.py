@@ -41,6 +41,7 @@ class Guesses(NamedTuple):
         shape = check_integers("predictors", self.predictors, range(count), count, None)
         for name in "weights", "doubts":
             check_floats(name, getattr(self, name), *shape, 1)
+        require((self.doubts >= 0).all(), "a doubt is negative")
         for name in "intercept", "low", "high":
             check_floats(name, getattr(self, name), count, 1)
 
@@ -52,14 +53,19 @@ class Effects(NamedTuple):
     categories: Array  # (effects, columns) int32
     starts: Array  # (effects, columns, 1) int32, in `values`
     values: Array  # by slot
+    doubts: Array  # by slot: the variance of the effects, for a level too rare to have its own
 
-    def of(self, slots: Array) -> list[Array]:
-        values = take(self.values, take(slots, self.categories) + self.starts)
-        return list(backend_for(slots).xp.unstack(values))
+    def of(self, slots: Array) -> tuple[list[Array], Array]:
+        """Return each effect, and their doubt."""
+        entries = take(slots, self.categories) + self.starts
+        doubt = by_halves(operator.add, take(self.doubts, entries), 0)
+        return list(backend_for(slots).xp.unstack(take(self.values, entries))), doubt
 
     def check_for(self, count: int, n_slots: Array) -> None:
         shape = check_integers("categories", self.categories, range(len(n_slots)), None, count)
         (length,) = check_floats("effects", self.values, None)
+        check_floats("doubts", self.doubts, length)
+        require((self.doubts >= 0).all(), "a doubt is negative")
         check_integers("starts", self.starts, range(length), *shape, 1)
         ends = self.starts[..., 0] + n_slots[self.categories].astype(int)
         require(ends.max() <= length, "an effect passes the end of its table")
@@ -76,7 +82,7 @@ class Habits(NamedTuple):
 
     def surprise(self, distance_from_zero: Array, is_gap: Array) -> Array:
         xp, x = backend_for(is_gap).xp, distance_from_zero * self.unit
-        fraction = xp.where(x != xp.round(x), self.fraction, 0.0)
+        fraction = xp.where(is_fraction(x), self.fraction, 0.0)
         return xp.where(
             is_gap, self.gap, xp.where(x < 0, xp.maximum(self.negative, fraction), fraction)
         )
@@ -93,6 +99,7 @@ class Judged(NamedTuple):
     expected: Array
     spread: Array
     surprise: Array
+    by_habit: Array  # the surprise if the value's size did not count
 
 
 @saved_as("record.context_numbers")
@@ -123,8 +130,8 @@ class Numbers(NamedTuple):
         z = xp.where(is_gap, self.forms.median, z)
         values = self.forms.of(z)
         guess, doubt = self.guesses.of(self.forms, values, is_gap)
-        effects = [] if self.effects is None else self.effects.of(slots)
-        guess = sum(effects, guess)
+        effects, more_doubt = ([], 0.0) if self.effects is None else self.effects.of(slots)
+        guess, doubt = sum(effects, guess), doubt + more_doubt
         related = xp.unstack(take(values[0], self.related))
         shift, spread = self.corrections.of([guess, doubt, *effects, *related])
         return self.conclude(z, values[0], is_gap, guess + shift, spread, doubt)
@@ -138,7 +145,7 @@ class Numbers(NamedTuple):
         warped = xp.where(is_gap, expected, warped)
         by_size = self.tails.surprise((warped - expected) / spread)
         by_habit = self.habits.surprise(z - self.forms.zero, is_gap)
-        return Judged(warped, expected, spread, xp.maximum(by_size, by_habit))
+        return Judged(warped, expected, spread, xp.maximum(by_size, by_habit), by_habit)
 
     def check_for(self, n_slots: Array | None) -> None:
         count, _ = check_floats("least_spread", self.least_spread, None, 1)
@@ -151,6 +158,12 @@ class Numbers(NamedTuple):
             self.effects.check_for(count, n_slots)
             features += len(self.effects.categories)
         self.corrections.check_for(features)
+
+
+def is_fraction(x: Array) -> Array:
+    """Say where a value is no whole number. The rounding in ``50.11 * 100`` does not count."""
+    xp = backend_for(x).xp
+    return xp.abs(x - xp.round(x)) > xp.minimum(1e-6 * xp.abs(x), 0.01)
 
 
 def full_spread(spread: Array, least: Array, doubt: Array) -> Array:

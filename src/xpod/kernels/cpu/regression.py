@@ -10,17 +10,15 @@ from xpod.kernels.trees import NO_CUT
 
 def grow_trees(
     features: HostArray, targets: HostArray, draws: HostArray
-) -> tuple[HostArray, HostArray, HostArray]:
+) -> tuple[HostArray, HostArray]:
     """Fused form of `kernels.regression.grow_trees`."""
     columns, offsets = np.zeros(draws.shape[:2], np.int32), np.full(draws.shape[:2], NO_CUT)
-    reached = np.empty((len(draws), len(targets)), np.int32)
     given = readable(features, np.float32), readable(targets, np.float64)
     for tree, own in enumerate(readable(draws, np.float64)):
         rows, spare = np.arange(len(targets), dtype=np.uint32), np.empty(len(targets), np.uint32)
         ends = np.zeros(own.shape[0] + 1, np.int64)
         _grow(*given, own, rows, spare, ends, columns[tree], offsets[tree])
-        reached[tree, rows] = np.repeat(np.arange(len(own)), np.diff(ends))
-    return columns, offsets, reached
+    return columns, offsets
 
 
 @inlined

@@ -4,16 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
-from sklearn.base import clone
-
-from xpod.auto.config import UnsupervisedConfig
-from xpod.auto.encoders import Feature
-from xpod.auto.preprocessor import Encoding, UnsupervisedPreprocessor
+from xpod._typing import Array
+from xpod.auto.config import DEFAULT_PREPROCESSOR, UnsupervisedConfig
+from xpod.auto.features.encoders import Feature
+from xpod.auto.features.encoding import Encoding
+from xpod.backends import backend_for
 from xpod.columns.field import Field
 from xpod.columns.schema import Schema
 from xpod.data.inputs import as_rows
 from xpod.data.names import name_of
-from xpod.data.rows import Rows
 from xpod.data.table import Matrix, Table, as_table, collected
 from xpod.savable import require, saved_as
 
@@ -30,13 +29,15 @@ class Reader:
     @classmethod
     def fit(cls, X: Any, preprocessor: Any, config: UnsupervisedConfig) -> tuple[Self, Table]:
         """Return the reader, and X as its table."""
-        if type(preprocessor) is UnsupervisedPreprocessor:
+        if preprocessor is DEFAULT_PREPROCESSOR:
             table = as_table(X)
             return cls(table.names, Encoding.fit(table, config)), table
         X = collected(X)
         if preprocessor is None:
             table = Matrix(as_rows(X), X)
             return cls(table.names), table
+        from sklearn.base import clone
+
         transformer = clone(preprocessor)
         table = Matrix(as_rows(transformer.fit_transform(X)), X)
         return cls(_names_out(transformer) or table.names, None, transformer), table
@@ -45,7 +46,7 @@ class Reader:
     def features(self) -> list[Feature]:
         if self.encoding is not None:
             return self.encoding.features
-        return [Feature(name_of(name), name, "value") for name in self.names]
+        return [Feature(name_of(name), name, "value", field=j) for j, name in enumerate(self.names)]
 
     @cached_property
     def schema(self) -> Schema:
@@ -68,12 +69,23 @@ class Reader:
         self.schema.locate(table)
         return table
 
-    def engineer(self, block: Table) -> Rows:
-        """Return the features of a block of a table."""
+    def read(self, block: Table) -> Array:
+        """Return the values of a block (rows, fields), where they are."""
         if self.encoding is not None:
-            return Rows(self.encoding.encode(block))
+            return self.schema.read(block)
         assert isinstance(block, Matrix)
-        return block.rows
+        rows = block.rows
+        if block.n_rows:
+            rows.column_range()  # without xpod's preprocessor, a gap is an error
+        values = rows.block(0, block.n_rows) if rows.array is None else rows.array
+        backend = backend_for(values)
+        return backend.xp.astype(
+            values, getattr(backend.xp, backend.float_of(values).name), copy=False
+        )
+
+    def encode(self, values: Array) -> Array:
+        """Return the `features` of values that `read` gave."""
+        return values if self.encoding is None else self.encoding.encode(values)
 
     def refuse_to_save(self) -> None:
         """Raise an error if a model file cannot hold this reader."""

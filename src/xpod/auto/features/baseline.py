@@ -7,12 +7,17 @@ import numpy as np
 
 from xpod._typing import HostArray
 from xpod.algorithms.explanation import Expectations, fit_expectations, overview_positions
-from xpod.auto.fences import ROUNDING, units
+from xpod.algorithms.robust import robust_scale
 from xpod.savable import check_floats, check_integers, require, saved_as
 
-_WILD_WIDTHS = 100  # of a feature's usual range: 500 deviations of a Gaussian
+ROUNDING = 1e-6  # of a constant's unit: what a trip through float32 or text may do to it
 _FEWEST_ROWS = 16  # so that a change in a constant is material in any table
 _LARGEST_Z = 1e15
+
+
+def units(spread: HostArray, value: HostArray) -> HostArray:
+    """Return each feature's spread or, for a constant, its size or 1."""
+    return np.where(spread > 0, spread, np.where(value == 0, 1, np.abs(value)))
 
 
 @saved_as("auto.baseline")
@@ -38,14 +43,14 @@ class Baseline(NamedTuple):
         z[:, is_flat] = (np.abs(change) > ROUNDING) * (change + np.sign(change)) * single
         return np.clip(z, -_LARGEST_Z, _LARGEST_Z, out=z)  # type: ignore[no-any-return]
 
-    def surprises(self, z: HostArray) -> HostArray:
-        """Return how far each feature is above what the row's others predict, in deviations."""
-        surprises = np.zeros_like(z)
+    def given_the_others(self, z: HostArray) -> tuple[HostArray, HostArray]:
+        """Return each z-score as the row's others predict it, and its error in deviations."""
+        expected, errors = np.zeros_like(z), np.zeros_like(z)
         if self.expectations is not None and len(z):
             own = z[:, self.numeric]
-            expected, distance = self.expectations.expected(own)
-            surprises[:, self.numeric] = np.sign(own - expected) * distance
-        return surprises
+            expected[:, self.numeric], distance = self.expectations.expected(own)
+            errors[:, self.numeric] = np.sign(own - expected[:, self.numeric]) * distance
+        return expected, errors
 
     def check_for(self, n_features: int) -> None:
         check_floats("the means", self.mean, n_features)
@@ -58,24 +63,15 @@ class Baseline(NamedTuple):
 
 
 @np.errstate(over="ignore")
-def fit_baseline(
-    sample: HostArray, usual: tuple[HostArray, HostArray], is_numeric: HostArray
-) -> Baseline:
+def fit_baseline(sample: HostArray, is_numeric: HostArray) -> Baseline:
     """Learn from a sample. A wild value is left out, or it would hide all others of its column."""
-    mean, deviation = np.zeros((2, sample.shape[1]))
-    for feature, (values, low, high) in enumerate(zip(sample.T, *usual, strict=True)):
-        lowest, highest = values.min(), values.max()
-        reach = _WILD_WIDTHS * (high - low) or np.inf
-        if lowest < low - reach or highest > high + reach:
-            values = values[(values >= low - reach) & (values <= high + reach)]
-        if lowest == highest:
-            mean[feature] = lowest
-            continue
-        peak = 2.0 ** np.floor(np.log2(np.abs(values).max()))  # keeps the squares in range
-        values = values / peak
-        mean[feature], deviation[feature] = values.mean() * peak, values.std() * peak
-    baseline = Baseline(mean, deviation, len(sample), None, None)
-    numeric = np.flatnonzero(is_numeric & (usual[0] < usual[1])).astype(np.int32)
+    median = np.median(sample / 2, axis=0)
+    halves = sample / 2 - median  # so that differences stay finite
+    spread, reach = robust_scale(halves)
+    is_tame = np.abs(halves) <= reach
+    mean = 2 * (median + np.sum(halves / is_tame.sum(axis=0), axis=0, where=is_tame))
+    baseline = Baseline(mean, 2 * np.minimum(spread, 2.0**1022), len(sample), None, None)
+    numeric = np.flatnonzero(is_numeric).astype(np.int32)
     if len(numeric) < 2:
         return baseline
     z = baseline.z_scores(sample[overview_positions(len(sample), len(numeric))])

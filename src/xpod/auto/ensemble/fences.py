@@ -4,17 +4,20 @@ Forests and grids level off at the edge of the training range, and no detector l
 from a feature that was constant: an unseen category, or a gap in a column that had none.
 """
 
+import operator
 from typing import NamedTuple
 
 import numpy as np
 
-from xpod._typing import HostArray
-from xpod.data.rows import Rows
+from xpod._typing import Array, HostArray
+from xpod.auto.features.baseline import ROUNDING, units
+from xpod.backends import backend_for
+from xpod.backends.base import by_halves
+from xpod.engine.placement import to_device
 from xpod.savable import check_floats, require, saved_as
 
 _TAIL = 0.005  # of the rows at either end of a feature, which do not count towards its range
 _WIDTHS = 5  # of that range, from its ends to the fences: 28 deviations of a Gaussian
-ROUNDING = 1e-6  # of a constant's unit: what a trip through float32 or text may do to it
 _MOST_NOVEL = 0.01  # of the rows; if more hold a rare value, holding one is not rare
 
 
@@ -23,11 +26,6 @@ def usual_range(sample: HostArray) -> tuple[HostArray, HostArray]:
     tail = min(int(np.ceil(_TAIL * len(sample))), len(sample) // 10)
     ends = np.sort(sample.T)[:, [tail, -1 - tail]]
     return ends[:, 0], ends[:, 1]
-
-
-def units(spread: HostArray, value: HostArray) -> HostArray:
-    """Return each feature's spread or, for a constant, its size or 1."""
-    return np.where(spread > 0, spread, np.where(value == 0, 1, np.abs(value)))
 
 
 @saved_as("auto.fences")
@@ -40,22 +38,25 @@ class Fences(NamedTuple):
     base: float
     step: float
 
-    def lift(self, scores: HostArray, rows: Rows) -> HostArray:
-        """Return the scores, raised in place where a row is outside."""
-        lowest, highest = rows.column_range()
-        crossed = np.flatnonzero((lowest < self.low) | (highest > self.high))
-        if len(crossed) == 0:
+    @np.errstate(over="ignore")
+    def lift(self, scores: Array, Z: Array) -> Array:
+        """Return the scores, raised where a row of features is outside."""
+        backend = backend_for(Z)
+        xp, (low, high, unit) = (
+            backend.xp,
+            (to_device(each, backend, backend.widest_float) for each in self[:3]),
+        )
+        Z = xp.astype(Z, low.dtype, copy=False)
+        is_outside = xp.any((low > Z) | (high < Z), axis=1)
+        if not xp.any(is_outside):
             return scores
-        values = rows.block(0, len(scores)).T[crossed]
-        low, high, unit = (each[crossed, None] for each in (self.low, self.high, self.unit))
-        outside = np.flatnonzero(((values < low) | (values > high)).any(axis=0))
-        values = values[:, outside]
-        with np.errstate(over="ignore"):
-            beyond = np.abs(values - np.clip(values, low, high)) / unit
-            # A running sum, whose order does not depend on the other rows of the block.
-            distance = np.minimum(np.cumsum(beyond, axis=0)[-1], 1e300)
-        scores[outside] = np.maximum(scores[outside], self.base + self.step * np.log(2 + distance))
-        return scores
+        beyond = xp.abs(Z - xp.minimum(xp.maximum(Z, low), high)) / unit
+        distance = xp.minimum(
+            by_halves(operator.add, beyond, 1), min(1e300, float(xp.finfo(Z.dtype).max))
+        )
+        return xp.where(
+            is_outside, xp.maximum(scores, self.base + self.step * xp.log(2 + distance)), scores
+        )
 
     def check_for(self, n_features: int) -> None:
         for name in ("low", "high", "unit"):
@@ -76,6 +77,7 @@ def fit_fences(sample: HostArray, usual: tuple[HostArray, HostArray], scores: Ho
     unit = np.nan_to_num(units(high - low, low))
     margin = unit * np.where(high > low, _WIDTHS, ROUNDING)
     # From the bulk, so that one huge score does not set the size of a step.
-    first, median, base = np.quantile(scores, [_TAIL, 0.5, 1 - _TAIL]).tolist()
-    step = (base - first) / _WIDTHS or max(abs(median), 1.0)
+    first, median, last = np.quantile(scores, [_TAIL, 0.5, 1 - _TAIL]).tolist()
+    step = (last - first) / _WIDTHS or max(abs(median), 1.0)
+    base = last + _WIDTHS / 2 * step  # above about all the scores of clean rows
     return Fences(np.nan_to_num(low - margin), np.nan_to_num(high + margin), unit, base, step)

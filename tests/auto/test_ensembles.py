@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from pyod.models.kde import KDE
@@ -16,25 +18,12 @@ def fail(self, X):
     raise ArithmeticError("no luck")
 
 
-@pytest.mark.parametrize(
-    ("shape", "zeros", "third"),
-    [((300, 8), 0.7, ["ecod"]), ((300, 8), 0, ["pca"]), ((99, 8), 0, ["knn"]), ((6000, 11), 0, [])],
-)
-def test_routes(rng, shape, zeros, third):
-    detector = fitted(rng.normal(size=shape) * (rng.random(shape) >= zeros))
-    assert names(detector) == ["rshash", "lesinn", *third]
-    report, summary = detector.engine_report(), detector.explain()
+def test_the_report_gives_each_member_and_its_purpose(on_orders, orders):
+    assert names(on_orders) == ["context", "rshash", "lesinn", "knn"]
+    assert names(fitted(orders[["city", "is_gift", "placed"]])) == ["context"]
+    report, summary = on_orders.engine_report(), on_orders.explain()
     assert summary["scoring_rule"] in report
-    for each in summary["detectors"]:
-        assert 0 < each["routing_confidence"] < 1
-        assert each["reason"] in report
-        assert each["evidence"] in report
-
-
-def test_numbers_decide_the_route_of_a_mixed_table(orders, rng):
-    flags = {f"flag{number}": rng.random(600) < 0.3 for number in range(9)}
-    assert names(fitted(orders.assign(**flags)))[2] == "pca"
-    assert names(fitted(orders.assign(**flags).select_dtypes(bool)))[2] == "ecod"
+    assert all(each["reason"] in report for each in summary["detectors"])
 
 
 def test_a_broken_correlation_is_found_in_a_mixed_table(orders, rng):
@@ -42,8 +31,9 @@ def test_a_broken_correlation_is_found_in_a_mixed_table(orders, rng):
     orders.loc[9, ["amount", "tax"]] = 45, 11
     finding = fitted(orders).result_.findings[0]
     assert finding["row"] == 9
-    assert "No feature deviates materially" in finding["narrative"]
-    assert "tax = 11 (high given the other columns)" in finding["narrative"]
+    assert re.search(r"tax = 11, expected about (9|8.9)\S* from amount\.", finding["narrative"])
+    single = fitted(orders, mode="single", detector_name="knn").explain_rows(orders[9:10])[0]
+    assert {each["source_column"] for each in single["top_features"][:2]} == {"amount", "tax"}
 
 
 def test_uncommon_categories_and_gaps_do_not_outrank_outliers(orders, rng):
@@ -69,7 +59,7 @@ def test_the_pyod_router_follows_adengine(rng, shape):
     for step, each in zip(steps, served, strict=True):
         assert each["name"].lower() == step["detector_name"].lower()
         assert each["routing_confidence"] == step["confidence"]
-        assert each["library"] == ("pyod" if each["name"] == "INNE" else "xpod")
+        assert each["library"] == ("xpod")
         assert each["contamination"] == 0.02
 
 
@@ -85,16 +75,16 @@ def test_a_pyod_detector_by_name(rng, tmp_path):
 
 
 def test_a_failing_member_is_dropped_and_reported(orders, monkeypatch):
-    monkeypatch.setattr(xpod.RSHashDetector, "fit", fail)
-    detector = fitted(orders)
-    assert names(detector) == ["lesinn", "pca"]
-    assert detector.explain()["dropped_detectors"] == {"rshash": "ArithmeticError: no luck"}
-    assert "rshash failed and was dropped" in detector.engine_report()
+    monkeypatch.setattr(xpod.KNNDetector, "fit", fail)
+    detector = fitted(orders, router="pyod")
+    assert names(detector) == ["iforest", "lof"]
+    assert detector.explain()["dropped_detectors"] == {"knn": "ArithmeticError: no luck"}
+    assert "knn failed and was dropped" in detector.engine_report()
     with pytest.raises(ArithmeticError):
-        fitted(orders, mode="single", detector_name="rshash")
+        fitted(orders, mode="single", detector_name="knn")
     monkeypatch.setattr(xpod.Detector, "fit", fail)
     with pytest.raises(RuntimeError, match=r"Every detector failed .*no luck"):
-        fitted(orders)
+        fitted(orders, router="pyod")
 
 
 @pytest.mark.parametrize("name", ["breastw", "musk", "satimage-2"])

@@ -1,0 +1,11 @@
+from .config import DEFAULT_PREPROCESSOR as DEFAULT_PREPROCESSOR
+from .config import AnomalyConfig as AnomalyConfig
+from .config import UnsupervisedConfig as UnsupervisedConfig
+from .detector import AnomalyDetector as AnomalyDetector
+from .features.preprocessor import UnsupervisedPreprocessor as UnsupervisedPreprocessor
+from .journal import FitCancelledError as FitCancelledError
+from .outputs import DEPLOY_ARTIFACT_NAME as DEPLOY_ARTIFACT_NAME
+from .pipeline import Assessment as Assessment
+from .pipeline import UnsupervisedPipeline as UnsupervisedPipeline
+from .reasons.causes import MATERIAL_Z as MATERIAL_Z
+from .result import AnomalyResult as AnomalyResult

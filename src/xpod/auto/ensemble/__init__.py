@@ -1,0 +1,1 @@
+"""What scores a table: the default model, or detectors that the user or PyOD has named."""

@@ -1,0 +1,1 @@
+"""From the values that a schema reads to the numbers that detectors see."""

@@ -1,0 +1,1 @@
+"""Say in the table's own terms what raised a row's score."""
