@@ -194,7 +194,7 @@ def test_a_failed_fit_keeps_the_model(fitted):
     [
         ("default", "window", "long"),
         ("default", "random_state", -1),
-        ("default", "backend", "torch"),
+        ("default", "backend", "abacus"),
         ("default", "n_jobs", 0),
         ("windowed", "window", 0),
         ("windowed", "contamination", 0.9),

@@ -1,7 +1,9 @@
 """The default detector of series."""
 
 import warnings
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -16,9 +18,11 @@ from xpod.algorithms.series.fleet import Fleet, Judged
 from xpod.algorithms.series.period import given_window
 from xpod.algorithms.series.windows import check_length
 from xpod.backends import backend_for
+from xpod.engine.executor import Executor
 from xpod.messages import listed
 from xpod.savable import require, saved_as
 from xpod.timeseries.base import SeriesDetector
+from xpod.timeseries.groups import Groups
 from xpod.timeseries.series import Series
 from xpod.timeseries.timeline import Timeline
 
@@ -89,52 +93,39 @@ class TimeSeriesDetector(SeriesDetector):
         series.check_channels()
         if window := given_window(self.window):
             check_length(series.values, 2 * window + 1, f"A fit with windows of up to {2 * window}")
-        model, judged = self._fit_each(self._each_series(series, series.timeline))
-        return model, *_end_to_end(judged)
+        with _beside_the_kernels(series.values, self._executor) as (values, executor, own):
+            model, judged = self._fit_each(_each_series(series, values, series.timeline), executor)
+            scores, causes = map(own, _end_to_end(judged))
+        return model, scores, causes
 
-    def _fit_each(self, each: list[Readings]) -> tuple[Fleet, list[Judged]]:
-        window, seed = given_window(self.window), self.random_state
-        return fleet.fit(each, self._executor, window=window, seed=seed)
+    def _fit_each(self, each: list[Readings], executor: Executor) -> tuple[Fleet, list[Judged]]:
+        return fleet.fit(each, executor, window=given_window(self.window), seed=self.random_state)
 
     def _judge_series(self, series: Series) -> tuple[Array, Array | None]:
         timeline = series.timeline and series.timeline.by_the_clock_of(self._findings.timeline)
-        each, groups, fitted = (
-            self._each_series(series, timeline),
-            series.groups,
-            self._findings.groups,
-        )
-        if (groups is None) != (fitted is None):
-            raise ValueError("by has changed since the fit. Fit again.")
-        known = {0: 0}
-        if groups is not None and fitted is not None:
-            numbers = {key: number for number, key in enumerate(fitted.keys)}
-            known = {own: numbers[key] for own, key in enumerate(groups.keys) if key in numbers}
-        found = self.model_.score([each[own] for own in known], [*known.values()], self._executor)
-        judged = dict(zip(known, found, strict=True))
-        if groups and (new := [own for own in range(len(each)) if own not in known]):
-            names = listed([groups.names[own] for own in new])
-            warnings.warn(
-                f"The fit had no series {names}. Each is judged by its own steps.", stacklevel=4
-            )
-            judged |= zip(new, self._fit_each([each[own] for own in new])[1], strict=True)
-        scores, causes = _end_to_end([judged[own] for own in range(len(each))])
+        known = self._known(series.groups)
+        with _beside_the_kernels(series.values, self._executor) as (values, executor, own):
+            each = _each_series(series, values, timeline)
+            found = self.model_.score([each[n] for n in known], [*known.values()], executor)
+            judged = dict(zip(known, found, strict=True))
+            if new := [n for n in range(len(each)) if n not in known]:
+                judged |= zip(new, self._fit_each([each[n] for n in new], executor)[1], strict=True)
+            scores, causes = map(own, _end_to_end([judged[n] for n in range(len(each))]))
         return scores, causes if self.model_.tells_causes else None
 
-    def _each_series(self, series: Series, timeline: Timeline | None) -> list[Readings]:
-        values, home, clock = series.values, backend_for(series.values), None
-        # JAX's arrays on the CPU are read in place, which spares XLA a long compilation.
-        if self.backend is None and home.is_fused and (view := home.host_view(values)) is not None:
-            values = view
-        if timeline is not None:
-            rows, wall = (
-                slice(None) if series.order is None else series.order,
-                timeline.wall_clock(),
-            )
-            clock = Clock(timeline.instants()[rows], None if wall is None else wall[rows])
-        if series.groups is None:
-            return [Readings(values, clock)]
-        edges = np.cumulative_sum(np.bincount(series.groups.numbers), include_initial=True).tolist()
-        return [Readings(values[a:b], clock and clock.part(a, b)) for a, b in pairwise(edges)]
+    def _known(self, groups: Groups | None) -> dict[int, int]:
+        """Return the fit's number for each new series that it had, and warn of the others."""
+        fitted = self._findings.groups
+        if groups is None and fitted is None:
+            return {0: 0}
+        if groups is None or fitted is None:
+            raise ValueError("by has changed since the fit. Fit again.")
+        numbers = {key: number for number, key in enumerate(fitted.keys)}
+        known = {own: numbers[key] for own, key in enumerate(groups.keys) if key in numbers}
+        if new := [name for own, name in enumerate(groups.names) if own not in known]:
+            message = f"The fit had no series {listed(new)}. Each is judged by its own steps."
+            warnings.warn(message, stacklevel=5)
+        return known
 
     def check(self) -> None:
         """Also refuse a loaded detector whose series and names do not match."""
@@ -142,6 +133,35 @@ class TimeSeriesDetector(SeriesDetector):
         if self.__sklearn_is_fitted__():
             count = len(groups.names) if (groups := self._findings.groups) else 1
             require(len(self.model_.baselines) == count, "a series has no model")
+
+
+@contextmanager
+def _beside_the_kernels(
+    values: Array, executor: Executor
+) -> Iterator[tuple[Array, Executor, Callable[[Array], Array]]]:
+    """Yield the values and an executor for them, and what takes a result out of the context.
+
+    JAX and PyTorch lend their arrays to NumPy or CuPy, whose kernels are far quicker.
+    """
+    home = backend_for(values)
+    if (lender := executor.backend_for(home).lender) is None:
+        yield values, executor, lambda result: result
+    elif lender.is_accelerator and lender == home.lender:
+        with home.lent(values) as borrowed:
+            yield borrowed, replace(executor, backend=lender), home.adopt
+    else:
+        yield home.to_host(values), replace(executor, backend=lender), lambda result: result
+
+
+def _each_series(series: Series, values: Array, timeline: Timeline | None) -> list[Readings]:
+    clock = None
+    if timeline is not None:
+        rows, wall = slice(None) if series.order is None else series.order, timeline.wall_clock()
+        clock = Clock(timeline.instants()[rows], None if wall is None else wall[rows])
+    if series.groups is None:
+        return [Readings(values, clock)]
+    edges = np.cumulative_sum(np.bincount(series.groups.numbers), include_initial=True).tolist()
+    return [Readings(values[a:b], clock and clock.part(a, b)) for a, b in pairwise(edges)]
 
 
 def _end_to_end(judged: list[Judged]) -> Judged:

@@ -101,7 +101,7 @@ def as_series(X: Any, fitted: Schema | None = None, by: Any = None) -> Series:
     home = backend_for(X)
     if home.is_tracing:
         raise TypeError("A series detector cannot run inside a JAX transformation.")
-    values = _as_floats(home.unsharded(X))
+    values = _as_floats(home.unsharded(home.detach(X)))
     _refuse_infinity(values, None, None)
     return Series(values, None, None, None, None, home)
 
