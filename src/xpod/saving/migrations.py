@@ -118,31 +118,6 @@ def _named_ensemble(old: Fields) -> Record:
     return Record("auto.pipeline", old | {"profile": Record("auto.profile", fields)})
 
 
-def _series_detector(name: str, old: Fields) -> Record:
-    """Turn the names of the channels into a schema."""
-    if (fitted := old.get("fitted")) is not None:
-        names = fitted.pop("channel_names")
-        columns = [Record("columns.field", {"name": n, "role": "number"}) for n in names or ()]
-        fitted["schema"] = names and Record("columns.schema", {"names": names, "fields": columns})
-    return Record(name, old)
-
-
-_SERIES_DETECTORS = [
-    f"series.{name}"
-    for name in (
-        "arima",
-        "autoencoder",
-        "black_forest",
-        "consensus",
-        "dwt_mlead",
-        "lstm",
-        "windowed",
-    )
-]
-for _name in _SERIES_DETECTORS:
-    migrates(_name)(partial(_series_detector, _name))
-
-
 # Streams
 
 
@@ -174,15 +149,18 @@ def _sliding_window(fields: Fields) -> Record:
 # Series
 
 
-def _series_findings(name: str, old: Fields) -> Record:
-    """Note that there is one series, and that the causes of its scores are not known."""
+def _series_detector(name: str, old: Fields) -> Record:
+    """Turn the channels' names into a schema. There was one series, whose causes are unknown."""
     if (fitted := old.get("fitted")) is not None:
-        fitted |= {"groups": None, "causes": None}
+        names = fitted.pop("channel_names")
+        columns = [Record("columns.field", {"name": n, "role": "number"}) for n in names or ()]
+        schema = names and Record("columns.schema", {"names": names, "fields": columns})
+        fitted |= {"schema": schema, "groups": None, "causes": None}
     return Record(name, old)
 
 
-for _name in _SERIES_DETECTORS:
-    migrates(_name)(partial(_series_findings, _name))
+for _name in ("arima", "autoencoder", "black_forest", "consensus", "dwt_mlead", "lstm", "windowed"):
+    migrates(f"series.{_name}")(partial(_series_detector, f"series.{_name}"))
 
 
 @migrates("record.consensus")
