@@ -1,8 +1,8 @@
 """Accuracy of the series detectors: ``python -m bench.series_accuracy FOLDER [TABLE ...]``.
 
 FOLDER holds the folders ``univariate`` and ``multivariate`` of ``X, y`` .npz files, and ``series``
-of ``timestamp,value,is_anomaly`` files. The tables are default, others, kinds, and aeon, which
-needs aeon.
+of ``timestamp,value,is_anomaly`` files. The tables are default, others and kinds, and stumpy and
+aeon, which need those libraries.
 """
 
 import argparse
@@ -56,10 +56,31 @@ def aeon(folder):
     return report.missed
 
 
+def volumes_of(scores, series):
+    pairs = zip(scores, series, strict=True)
+    return np.array([vus_pr(y, own, widest_buffer(X[:, 0])) for own, (X, y) in pairs])
+
+
 def volumes(detector, series):
     """Return the VUS-PR on each series, which is fitted and scored whole, without labels."""
-    pairs = zip(fitted_scores(detector, series), series, strict=True)
-    return np.array([vus_pr(y, scores, widest_buffer(X[:, 0])) for scores, (X, y) in pairs])
+    return volumes_of(fitted_scores(detector, series), series)
+
+
+def stumpy(folder):
+    """Score each step by the matrix profile of the window around it, one period long."""
+    from stumpy import stump
+
+    def profile(values):
+        window = widest_buffer(values)
+        distances = np.nan_to_num(stump(values.astype(float), window).P_, posinf=0)
+        return np.pad(distances, (window // 2, (window - 1) // 2), "edge")
+
+    report = Report("STUMPY's stump", ["Folder", "VUS-PR"])
+    for name in "univariate", "series":
+        series = labelled_series(folder / name)
+        own = volumes_of([profile(values[:, 0]) for values, _ in series], series)
+        report.row(name, f"{own.mean():.3f}")
+    return 0
 
 
 def default(folder):
@@ -74,10 +95,8 @@ def default(folder):
 
 
 def others(folder):
-    report, series = (
-        Report("VUS-PR on series", ["Detector", "VUS-PR"]),
-        labelled_series(folder / "series"),
-    )
+    report = Report("VUS-PR on series", ["Detector", "VUS-PR"])
+    series = labelled_series(folder / "series")
     smoothed = {
         "LSTM, smoothing=100": ts.LSTMDetector(smoothing=100, random_state=0),
         "forest, smoothing=100": ts.RandomBlackForestDetector(smoothing=100, random_state=0),
@@ -110,7 +129,7 @@ def kinds(_):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (default, others, kinds, aeon)}
+    tables = {table.__name__: table for table in (default, others, kinds, stumpy, aeon)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("tables", nargs="*", default=["default"], metavar="TABLE")
