@@ -90,6 +90,49 @@ def test_a_jump_after_a_trend_is_news(rng):
     assert span.start == 0
 
 
+def test_a_trend_may_go_on_for_long_but_not_anywhere(rng):
+    values = hourly(np.arange(8000) / 20 + rng.normal(size=8000))
+    detector, day = fit(values[:1000]), values[-24:]
+    assert not clear_cases(detector, day)
+    for wrong in day + 100_000, day * 1000:
+        (span,) = clear_cases(detector, wrong)
+        assert (span.start, span.end, span.reason) == (0, 23, "level")
+
+
+def test_a_few_shifts_in_training_are_no_drift(rng):
+    values = rng.normal(size=3000) + np.repeat([6, -15, 0, 40], [400, 200, 2000, 400])
+    (span,) = clear_cases(fit(values[:2000]), values[2000:])
+    assert (span.start, span.end, span.reason) == (pytest.approx(600, abs=3), 999, "level")
+
+
+def test_a_nightly_job_is_no_clear_case(rng):
+    values = rng.normal(size=14 * 288)
+    values[np.arange(14) * 288 + rng.integers(130, 150, 14)] += 40
+    values = pd.Series(values, pd.date_range("2024-01-01", periods=len(values), freq="5min"))
+    detector = fit(values[: 7 * 288])
+    assert clear_cases(detector) == clear_cases(detector, values[7 * 288 :]) == []
+
+
+@pytest.mark.parametrize("rate", [0.008, 0.1])
+def test_among_rare_events_a_burst_is_clear_and_a_quiet_stretch_is_not(rate):
+    counts = np.random.default_rng(0).poisson(rate, 5000)
+    assert not clear_cases(fit(counts))
+    counts[4000] = 12
+    assert clear_cases(fit(counts))[0].peak == 4000
+
+
+def test_placeholders_all_over_a_series_leave_other_cases_clear(rng):
+    values = rng.normal(size=3000)
+    values[50::100], values[2010:2040] = -9999, 8
+    assert any(span.start <= 2020 <= span.end for span in clear_cases(fit(values)))
+
+
+def test_a_short_freeze_of_rounded_noise_is_clear(rng):
+    values = rng.normal(0, 2, 240).round(1)
+    values[60:100] = 1.5
+    assert [(*span[:2], span.reason) for span in clear_cases(fit(values))] == [(60, 99, "frozen")]
+
+
 def test_a_weekday_like_a_weekend_is_found_and_a_change_of_clocks_is_not(rng):
     values = traffic(hourly(STEPS, "2024-02-05", "Europe/Paris").index, rng)
     values["2024-04-10"] = values["2024-04-07"].to_numpy()
@@ -176,6 +219,23 @@ def test_blocks_and_threads_do_not_matter(monkeypatch, rng):
     np.testing.assert_array_equal(
         TimeSeriesDetector(n_jobs=1).fit(values).decision_scores_, expected
     )
+
+
+def test_every_library_follows_a_drift_with_gaps_as_numpy_does(xp, rng):
+    values = rng.normal(size=(128, 2)) + STEPS[:128, None] * [0.5, 0]
+    values[70:73, 1] = np.nan
+    values = values.astype(float if xp.has_float64 else np.float32)
+    detector = TimeSeriesDetector(4).fit(values[:64])
+    scores = xp.host(detector.decision_function(xp(values[64:])))
+    np.testing.assert_allclose(scores, detector.decision_function(values[64:]), atol=1e-3)
+
+
+def test_a_tensor_is_read_in_place_without_its_gradient(monkeypatch, rng):
+    torch = pytest.importorskip("torch")
+    values = rng.normal(size=(300, 2))
+    monkeypatch.delattr("xpod.backends.base.Backend.fold")  # which the slow form needs
+    scores = fit(torch.tensor(values, requires_grad=True)).decision_scores_
+    np.testing.assert_array_equal(scores.numpy(), fit(values).decision_scores_)
 
 
 def test_a_fit_sends_only_samples_to_the_host(card, rng):

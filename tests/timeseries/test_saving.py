@@ -133,6 +133,15 @@ def test_a_file_with_a_wrong_value_is_refused_or_harmless(name):
         parent[key] = original
 
 
+def test_a_time_column_without_a_name_is_refused():
+    tree, arrays = encode(TimeSeriesDetector().fit(as_frame(waves(20))))
+    for parent, key in places(tree):
+        if (key, parent[key]) == ("name", "at"):
+            parent[key] = []
+    with pytest.raises(ValueError, match="time column has no name"):
+        decode(tree, arrays, FORMAT_VERSION)
+
+
 def test_an_explosive_moving_average_is_refused(tmp_path):
     detector = xpod.load(SAVED / "arima.xpod")
     processes = detector.model_.forecaster.processes

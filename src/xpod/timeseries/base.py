@@ -1,5 +1,6 @@
 """What the detectors of series share: input, alignment, spans and saving."""
 
+from collections.abc import Hashable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -38,7 +39,7 @@ class SeriesDetector(Detector):
         The share of training steps to flag.
     random_state : int, numpy.random.Generator or None
         The seed, where a detector draws at random.
-    backend : {None, "numpy", "cupy", "jax", "auto"}, default None
+    backend : {None, "numpy", "cupy", "jax", "torch", "auto"}, default None
         Where to score. None: where the input lives.
     n_jobs : int or None, default None
         Threads on the CPU. None and -1: all usable cores.
@@ -163,6 +164,8 @@ class SeriesDetector(Detector):
         timeline, groups, causes = findings = Findings(*(state[name] for name in Findings._fields))
         require(isinstance(schema, Schema | None), "the columns are missing")
         require(schema is None or len(schema.fields) == n_channels, "a channel name is missing")
+        time = schema.time if schema else None
+        require(time is None or isinstance(time.name, Hashable), "the time column has no name")
         require(isinstance(timeline, Timeline | None), "the times have a wrong type")
         require(isinstance(groups, Groups | None), "the series' names have a wrong type")
         if causes is not None:

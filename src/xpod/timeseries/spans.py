@@ -124,6 +124,7 @@ def reasons_of(spans: Spans, peaks: HostArray, causes: Causes) -> HostArray:
         reason: spans.counts(causes.reason == reason) for reason in (LEVEL, SPIKE, FROZEN, GAP)
     }
     is_spike = (at_peak == SPIKE) & (2 * counts[LEVEL] < sizes) & (sizes <= _LONGEST_AROUND_A_SPIKE)
+    is_spike &= counts[SPIKE] <= 2 * _LONGEST_SPIKE  # more are a burst
     is_spike |= (counts[SPIKE] > 0) & (sizes <= _LONGEST_SPIKE)
     rules = {
         GAP: 2 * counts[GAP] > sizes,

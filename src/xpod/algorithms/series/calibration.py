@@ -7,7 +7,7 @@ import numpy as np
 from xpod._typing import HostArray
 from xpod.algorithms.robust import robust_scale
 from xpod.algorithms.series.drift import moves_on
-from xpod.algorithms.series.features import LEVELS, PADDING, stride_of
+from xpod.algorithms.series.features import EXTREMES, LEVELS, PADDING, stride_of
 from xpod.algorithms.series.plan import Weights
 from xpod.algorithms.series.units import medians
 from xpod.algorithms.series.views import LEAST_SPREAD, Scale, View, overall
@@ -117,12 +117,15 @@ def _feature_factors(kind: str, features: HostArray, is_drifting: HostArray) -> 
     """Return what puts the features on one scale, and takes out those that drift."""
     factor = np.ones(features.shape[1:])
     if kind == "statistics":
-        columns = features.reshape(len(features), -1)
-        centre = medians(columns)
-        spread = robust_scale(columns - centre).spread
-        # In rounded data a feature may never vary, and its next value is then not far off.
-        spread = np.where(spread > LEAST_SPREAD, spread, _UNVARIED * np.abs(centre))
-        factor /= spread.reshape(factor.shape) + LEAST_SPREAD
+        centre = medians(features)
+        columns = (features - centre).reshape(len(features), -1)
+        spread = robust_scale(columns).spread.reshape(centre.shape)
+        # In rounded data a feature may never vary, or most windows may share one extreme. The
+        # next value is then not far off.
+        is_unvaried = spread <= LEAST_SPREAD
+        extremes = features[..., EXTREMES] + features[..., :1] * [1, -1]
+        is_unvaried[..., EXTREMES] |= medians(np.abs(extremes - medians(extremes))) <= LEAST_SPREAD
+        factor /= np.maximum(spread, is_unvaried * _UNVARIED * np.abs(centre)) + LEAST_SPREAD
     return factor * ~_moving(kind, features, is_drifting)
 
 

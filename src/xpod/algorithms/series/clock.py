@@ -50,6 +50,12 @@ class Clock(NamedTuple):
         usual = float(waits[(len(waits) - 1) // 2]) if len(waits) else 0.0
         return usual if 0 < usual < np.inf else None
 
+    def n_days(self) -> int:
+        """Return about how many days the steps cover, or 0 if the times are no dates."""
+        if self.wall is None:
+            return 0
+        return round((self.wall[-1] - self.wall[0]) / np.timedelta64(1, "D"))  # type: ignore[no-any-return]
+
     def check_for(self, n_steps: int) -> None:
         parts = [(self.instants, "mMfiu")] + ([] if self.wall is None else [(self.wall, "M")])
         for times, kinds in parts:

@@ -10,6 +10,7 @@ from xpod.algorithms.series.units import medians
 _STRETCHES, _FINE_STRETCHES = 16, 64
 _STEADY, _WANDERING = 0.7, 2.5
 _LEAST_MOVE = 0.2
+_SUDDEN, _FEW, _FEW_FINE = 6, 2, 6  # times the median move; moves that may be shifts
 _WITH_THE_LEVEL, _LEAST_GROWTH = 0.4, 1.5
 
 
@@ -31,10 +32,10 @@ def find_drift(sample: HostArray) -> Drift:
     levels = _middle(stretches)
     # A cycle that does not fit the stretches moves their levels a little, too.
     is_moved = np.ptp(levels, axis=0) > _LEAST_MOVE * medians(_swings(stretches))
-    is_drifting = moves_on(levels) & is_moved
+    is_drifting = moves_on(_without_shifts(levels, _FEW)) & is_moved
     if len(sample) >= 2 * _FINE_STRETCHES:
         short = _ordered_stretches(sample, _FINE_STRETCHES)
-        fine = _middle(short)
+        fine = _without_shifts(_middle(short), _FEW_FINE)
         near, far = (np.median(np.abs(fine[lag:] - fine[:-lag]), axis=0) for lag in (1, 12))
         is_drifting |= (far > _WANDERING * near) & (near > 0) & (far > medians(_swings(short)) / 2)
     return Drift(is_drifting, (stretches - levels[:, None]).reshape(-1, sample.shape[1]))
@@ -58,6 +59,15 @@ def moves_on(values: HostArray) -> HostArray:
     return (np.abs(_steadiness(values.reshape(len(values), -1))) >= _STEADY).reshape(
         values.shape[1:]
     )
+
+
+def _without_shifts(levels: HostArray, most: int) -> HostArray:
+    """Return levels (stretches, channels) without their `most` largest moves, if sudden."""
+    moves = np.diff(levels / 2, axis=0)  # halved, so that no difference overflows
+    sizes = np.sort(np.abs(moves), axis=0)
+    is_shift = (np.abs(moves) > sizes[-1 - most]) & (np.abs(moves) / _SUDDEN > medians(sizes))
+    kept: HostArray = np.where(is_shift, 0, 2 * moves)
+    return np.cumulative_sum(kept, axis=0, include_initial=True)
 
 
 def _ordered_stretches(sample: HostArray, count: int) -> HostArray:

@@ -14,6 +14,7 @@ WIDTHS = {"statistics": 8, "outline": POINTS, "shape": POINTS, "summary": 4}
 AT_EVERY_SCALE = "statistics", "outline", "shape"
 # The features that move with the level.
 LEVELS = {"statistics": [0], "summary": [0, 2, 3], "level": [0]}
+EXTREMES = [1, 2]  # the statistics that reach from the mean up to the highest, and down
 PADDING = 1e30  # the doubt of a step before a series begins
 _FLAT = 1e-3
 

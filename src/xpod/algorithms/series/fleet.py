@@ -141,7 +141,8 @@ def fit(
     judged = _in_order(stacks, by_stack)
     cohort_of = _in_order(stacks, [[number] * len(own) for number, own in enumerate(stacks)])
     sums = [
-        clear_sum(own.scores, steps.z) for own, (steps, *_) in zip(judged, prepared, strict=True)
+        clear_sum(own.scores, ready.steps.z, readings.clock)
+        for own, ready, readings in zip(judged, prepared, series, strict=True)
     ]
     units = np.array(sums) / CLEAR
     middle = plans[lengths.argmax()].window

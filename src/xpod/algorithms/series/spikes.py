@@ -10,13 +10,13 @@ from xpod.algorithms.series.units import medians, usual_high
 from xpod.algorithms.series.views import overall
 from xpod.algorithms.series.windows import extended
 from xpod.backends import backend_for
-from xpod.kernels.indexing import take_own
+from xpod.kernels.indexing import positions, take_own
 from xpod.savable import check_floats, require, saved_as
 
-_HIGH = 0.99
+_HIGH, _RECURRING = 0.99, 8
 _FLOOR = 0.08  # of the usual distance from the median
 _DRIFTING_DISTANCE = 2.5  # stands for that where the median moves, in the channel's units
-_RANGE = 2.0  # times that distance is far
+_RANGE, _DRIFTING_RANGE = 2.0, 4.0  # times that distance is far
 _ORDINARY = 1 / 8  # of the reach of the robust scale
 _LEAST, _NEVER = 1e-3, 1e30
 
@@ -51,6 +51,19 @@ class SpikeLimits(NamedTuple):
     floor: Array  # a departure below it adds nothing to the score
     wild: Array  # a burst beyond it is no reading at all
     overall: Array  # (series,) of the ratios of all channels together
+    widening: Array | None = None  # 1 where the channel drifts, and else 0
+
+    def aged(self, found: Departures, ends: Array, lengths: Array) -> Departures:
+        """Let a drifting channel lie ever farther off, the later or earlier a new step is.
+
+        Each series ends so many steps after its training series, which has these `lengths`.
+        """
+        if self.widening is None:
+            return found
+        xp, n_steps = backend_for(ends).xp, found.far.shape[0]
+        after = (ends - n_steps + 1 + positions(n_steps, ends)[:, None]) / lengths
+        ages = xp.maximum(xp.maximum(after, -1 - after), 0.0)
+        return found._replace(far=found.far / (1 + self.widening * ages[..., None]) ** 2)
 
     def tamed(self, found: Departures) -> Array:
         """Return the series with each wild value pulled in to the farthest ordinary one.
@@ -71,7 +84,10 @@ class SpikeLimits(NamedTuple):
         return xp.maximum(xp.maximum(brief, burst), far)
 
     def check_for(self, n_series: int, n_channels: int) -> None:
-        for name, limits in self._asdict().items():
+        if self.widening is not None:
+            check_floats("widening", self.widening, n_series, n_channels)
+            require((self.widening >= 0).all(), "a widening is negative")
+        for name, limits in zip(self._fields, self[:-1], strict=False):
             check_floats(name, limits, n_series, *[n_channels] * (name != "overall"))
             require((limits > 0).all(), "a spike's limit is not positive")
 
@@ -87,13 +103,19 @@ def fit_limits(found: Departures, sampled: HostArray, is_drifting: HostArray) ->
     columns = sample.burst.reshape(len(sample.burst), -1)
     reach = robust_scale(columns - medians(columns)).reach.reshape(far.shape)
     wild = np.clip(reach, np.maximum(floor, 1), _NEVER)
-    far = np.where(is_drifting, _NEVER, _RANGE * far)
+    whole = np.quantile(np.abs(sample.far), _HIGH, axis=0, method="lower")
+    far = np.where(is_drifting, _DRIFTING_RANGE * whole, _RANGE * far)
     brief, burst, far = np.maximum([brief, burst, far], _LEAST)
-    limits = SpikeLimits(brief, burst, far, floor, wild, floor[:, 0])
+    widening = is_drifting.astype(float) if is_drifting.any() else None
+    limits = SpikeLimits(brief, burst, far, floor, wild, floor[:, 0], widening)
     return limits._replace(overall=np.maximum(_high(overall(limits.ratios(sample))), 1))
 
 
 def _high(sizes: HostArray) -> HostArray:
     """Return a high quantile. Rare events, such as counts, may leave two quarters empty."""
-    everywhere = np.sort(sizes, axis=0)[max(0, min(int(_HIGH * len(sizes)), len(sizes) - 3))]
+    ordered = np.sort(sizes, axis=0)
+    everywhere = ordered[max(0, min(int(_HIGH * len(sizes)), len(sizes) - 3))]
+    # Events that are rarer still, in a channel that otherwise rests, are usual if they recur.
+    recurring = np.minimum(ordered[max(0, len(sizes) - _RECURRING)], usual_high(sizes, 1))
+    everywhere = np.where(everywhere > 0, everywhere, recurring)
     return np.maximum(usual_high(sizes, _HIGH), everywhere / 3)  # type: ignore[no-any-return]

@@ -14,7 +14,7 @@ from xpod.algorithms.series.windows import extended, moving, moving_sums, padded
 from xpod.backends import backend_for
 from xpod.kernels.indexing import positions
 
-_SPIKE_WEIGHT, _LEVEL_WEIGHT, _STILL_WEIGHT = 3.0, 2.0, 5.0
+_SPIKE_WEIGHT, _LEVEL_WEIGHT, _STILL_WEIGHT = 3.0, 2.0, 7.0
 _AROUND = 3  # steps on each side
 _SHORT = 16  # steps in the longest window that tells where an anomaly lies
 _ODD = 2.5  # a step is odd itself if every short window over it is this odd
@@ -213,7 +213,9 @@ def _lacks_rhythm(steps: Steps) -> Array:
 def _at(values: Array, channel: Array) -> Array:
     """Return (steps, series) from (steps, series, channels)."""
     if values.shape[2] > 1:
-        values = backend_for(values).xp.take_along_axis(values, channel[..., None], axis=2)
+        backend = backend_for(values)
+        places = backend.xp.astype(channel[..., None], backend.index_dtype)
+        values = backend.xp.take_along_axis(values, places, axis=2)
     return values[..., 0]
 
 
