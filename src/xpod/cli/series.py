@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     from xpod.cli.files.output import write_table
     from xpod.cli.learning import errors_about, footnotes
     from xpod.columns.series import key_names
-    from xpod.timeseries.intervals import count_spans
+    from xpod.messages import count_cases
 
     with terminal.progress() as advance, terminal.noting_warnings() as notices:
         loaded = _load(arguments) if arguments.model else None
@@ -75,7 +75,7 @@ def run(arguments: argparse.Namespace) -> None:
             )
     spans = result.intervals(as_rows=True)
     roles = {"series": keys, "time": times, "channel": schema.roles}
-    summary = {
+    summary: dict[str, Any] = {
         "n_rows": table.n_rows,
         "n_series": len(series.groups.names) if series.groups else 1,
         "n_anomalies": int(result.labels.sum()),
@@ -92,10 +92,11 @@ def run(arguments: argparse.Namespace) -> None:
         terminal.show_json(summary | {"top_spans": top})
         return
     headline = "{n_anomalies:,} of {n_rows:,} steps" + " of {n_series:,} series" * bool(keys)
-    headline += " flagged (contamination {contamination:g}), in {n_spans:,} span(s): "
+    headline += " flagged (contamination {contamination:g}), in {n_spans:,} span"
+    headline += "s: " if len(spans) != 1 else ": "
     saved = f"Saved the model to {arguments.save}. It holds the series' latest steps."
     terminal.show(
-        headline.format(**summary) + count_spans(spans),
+        headline.format(**summary) + count_cases(summary["n_clear"], len(spans)),
         _ranking(top, len(schema.fields)),
         footnotes(summary),
         terminal.plain(saved) if arguments.save else "",

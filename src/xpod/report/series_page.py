@@ -8,6 +8,7 @@ from typing import Any
 from xpod.backends import to_host
 from xpod.columns.series import key_names
 from xpod.data.names import name_of
+from xpod.messages import count_cases
 from xpod.report import series_plots
 from xpod.report.markup import Cell, Section, picture, write_page
 from xpod.report.sections import (
@@ -19,7 +20,6 @@ from xpod.report.sections import (
     shortened,
 )
 from xpod.timeseries import Interval, SeriesDetector, SeriesResult
-from xpod.timeseries.intervals import count_spans
 from xpod.timeseries.series import Series, as_series
 
 _CLOSE_UPS, _LONG_SERIES = 4, 500
@@ -72,7 +72,8 @@ def write_series_report(
     ]
     n_flagged = int(to_host(result.labels).sum())
     lead = f"{n_flagged:,} of {n_steps:,} steps are flagged, in {len(spans):,} span"
-    write_page(path, title, f"{lead}{'s' * (len(spans) != 1)}: {count_spans(spans)}.", sections)
+    lead += f"{'s' * (len(spans) != 1)}: {count_cases(result.n_clear, len(spans))}."
+    write_page(path, title, lead, sections)
 
 
 def _span_sections(

@@ -11,7 +11,6 @@ from xpod._typing import Array, HostArray
 from xpod.algorithms.series.causes import REASONS, Causes
 from xpod.backends import to_host
 from xpod.engine.checks import check_count, check_flag
-from xpod.messages import count_cases
 from xpod.timeseries.groups import Groups, step_order
 from xpod.timeseries.spans import reasons_of, runs, tight_spans
 from xpod.timeseries.timeline import Timeline
@@ -135,8 +134,3 @@ def _ranked(
     for interval, *values in zip(intervals, *details.values(), strict=True):
         vars(interval).update(zip(details, values, strict=True))
     return sorted(intervals, key=lambda interval: -interval.score)
-
-
-def count_spans(spans: Sequence[Interval]) -> str:
-    """Return how many of the spans are clear cases, and how many are not."""
-    return count_cases(sum(span.is_clear for span in spans), len(spans))
