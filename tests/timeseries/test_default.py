@@ -127,6 +127,12 @@ def test_placeholders_all_over_a_series_leave_other_cases_clear(rng):
     assert any(span.start <= 2020 <= span.end for span in clear_cases(fit(values)))
 
 
+def test_a_long_fault_that_takes_all_flags_hides_no_clear_case(rng):
+    values = rng.normal(size=(3000, 2))
+    values[2000:2800, 0], values[500, 1] = 0, 15
+    assert [span.reason for span in clear_cases(fit(values))] == ["frozen", "spike"]
+
+
 def test_a_short_freeze_of_rounded_noise_is_clear(rng):
     values = rng.normal(0, 2, 240).round(1)
     values[60:100] = 1.5

@@ -67,10 +67,11 @@ def tight_spans(
     """Return the events in each run of flagged steps, without the steps that only lie near them.
 
     An event is where steps are odd themselves. A run without one at its top is cut to the upper
-    half of its scores. A clear event is given whole, even if it is longer than the flagged share.
+    half of its scores. Every clear event is given whole, even if the flagged share is used up.
     """
+    is_flagged = is_flagged | (scores >= clear)
     wide, is_kept = runs(is_flagged | causes.is_here, series), is_flagged.copy()
-    is_kept[wide.only(wide.counts(is_flagged & (scores >= clear)) > 0).steps()[0]] = True
+    is_kept[wide.only(wide.counts(scores >= clear) > 0).steps()[0]] = True
     whole = runs(is_kept, series)
     (steps, numbers), tops = whole.steps(), whole.peaks(scores)
     run_of = np.full(len(scores), -1)
