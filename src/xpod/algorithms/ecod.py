@@ -6,7 +6,7 @@ import numpy as np
 
 from xpod._typing import Array, HostArray, Seed
 from xpod.algorithms.sampling import generator, sample_size, sampled_positions
-from xpod.algorithms.scaling import fit_scaling
+from xpod.algorithms.scaling import scaling_of, statistics_positions
 from xpod.backends.threads import map_in_threads, run_in_threads
 from xpod.data.rows import Rows
 from xpod.engine.checks import check_model_size
@@ -72,11 +72,14 @@ def fit(rows: Rows, executor: Executor, *, seed: Seed, max_samples: int | None) 
     """Sort each column of the rows, or of a sample of them."""
     size, n_features = sample_size(rows, max_samples), rows.shape[1]
     check_model_size(size * n_features, "max_samples")
-    sampled = sampled_positions(rows, seed, size)
-    scaling = fit_scaling(rows, generator(0), standardize=True)
+    rng, for_statistics = generator(seed), statistics_positions(rows, generator(0))
+    rows.prefetch(for_statistics)
+    sampled = None if size == rows.shape[0] else sampled_positions(rows, rng, size)
+    sample = rows.whole() if sampled is None else rows.take(sampled)
+    scaling = scaling_of(rows, rows.take(for_statistics), standardize=True)
     # With powers of two, a value meets its stored copies exactly in float32 too.
     scaling = scaling._replace(factor=np.ldexp(0.5, np.frexp(scaling.factor)[1]))
-    sample, values = rows.take(sampled), np.empty((n_features, size))
+    values = np.empty((n_features, size))
     step = max(1, _VALUES_AT_ONCE // n_features)
 
     def fill(start: int) -> None:
@@ -89,7 +92,7 @@ def fit(rows: Rows, executor: Executor, *, seed: Seed, max_samples: int | None) 
 
     def training_scores() -> Array:
         stored = Scorer(model._replace(itself=np.zeros(())))  # such a row is counted already
-        if size == rows.shape[0]:
+        if sampled is None:
             return stored.score(rows, executor)
         scores = stored.score(Rows(sample), executor)
         return with_known_scores(model, rows, executor, sampled, scores)

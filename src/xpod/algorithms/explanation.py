@@ -15,7 +15,7 @@ from xpod.backends import backend_for
 from xpod.engine.model import Model, unscaled
 from xpod.kernels.ensembles import Cost
 from xpod.kernels.indexing import positions, take_own
-from xpod.kernels.scaling import Scaling, rescale_rows
+from xpod.kernels.scaling import Scaling, rescale, rescale_rows
 from xpod.savable import check_floats, saved_as
 
 MOST_COLUMNS = 32  # are tried in each row: those farthest from their expected values
@@ -97,17 +97,18 @@ class Contributions(NamedTuple):
 
 
 class Overview:
-    """A sample in the model's units, learnt from only if needed. It never leaves the process."""
+    """A sample of the rows, learnt from only if needed. It never leaves the process."""
 
-    def __init__(self, sample: HostArray | Expectations) -> None:
-        self._sample = sample
+    def __init__(self, sample: HostArray | Expectations, scaling: Scaling | None = None) -> None:
+        self._sample, self._scaling = sample, scaling
 
     @cached_property
     def expectations(self) -> Expectations:
         if isinstance(self._sample, Expectations):
             return self._sample
+        assert self._scaling is not None
         with np.errstate(all="ignore"):
-            return fit_expectations(self._sample)
+            return fit_expectations(rescale(self._sample, self._scaling))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.expectations,)
@@ -116,7 +117,7 @@ class Overview:
 def overview_positions(n_rows: int, n_features: int) -> HostArray:
     """Return the rows that expectations are learnt from."""
     size = min(n_rows, _SAMPLE_ROWS, max(64, _SAMPLE_VALUES // n_features))
-    return draw_samples(generator(0), n_rows, size, 1)[0]  # type: ignore[no-any-return]
+    return np.arange(size) if size == n_rows else draw_samples(generator(0), n_rows, size, 1)[0]
 
 
 def fit_expectations(z: HostArray) -> Expectations:

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpod._typing import HostArray
-from xpod.algorithms.forest import NO_CUT
 from xpod.engine.checks import check_count
-from xpod.kernels.trees import Trees
+from xpod.kernels.trees import NO_CUT, Trees
 
 
 class Bins(NamedTuple):

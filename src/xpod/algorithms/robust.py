@@ -31,12 +31,17 @@ def robust_scale(deviations: Array, n_real: Array | None = None) -> RobustScale:
     distances = filled(xp.abs(deviations), n_real, 0.0)
     farthest = xp.max(distances, axis=0)
     ordinary = _farthest_ordinary(distances, farthest, n_real)
-    is_kept = filled(distances <= ordinary, n_real, False)
     unit = xp.where(ordinary > 0, ordinary, 1.0)  # dividing by it keeps the squares in range
-    kept = xp.where(is_kept, deviations, 0.0) / unit
-    count = xp.sum(xp.astype(is_kept, kept.dtype), axis=0)
-    kept = xp.where(is_kept, kept - xp.sum(kept, axis=0) / count, 0.0)
-    spread = xp.sqrt(xp.sum(kept * kept, axis=0) / count) * unit
+    if ordinary is farthest and n_real is None:
+        kept, count = deviations / unit, deviations.shape[0]
+        kept -= xp.sum(kept, axis=0) / count
+    else:
+        is_kept = filled(distances <= ordinary, n_real, False)
+        kept = xp.where(is_kept, deviations, 0.0) / unit
+        count = xp.sum(xp.astype(is_kept, kept.dtype), axis=0)
+        kept = xp.where(is_kept, kept - xp.sum(kept, axis=0) / count, 0.0)
+    kept *= kept
+    spread = xp.sqrt(xp.sum(kept, axis=0) / count) * unit
     return RobustScale(spread, xp.where(ordinary > 0, _GAP * ordinary, xp.inf))
 
 
@@ -45,7 +50,7 @@ def _farthest_ordinary(distances: Array, farthest: Array, n_real: Array | None) 
     xp, most = backend.xp, int(_MOST_WILD * distances.shape[0])
 
     def count_above(level: Array) -> Array:
-        return xp.sum(xp.astype(distances > level, xp.int32), axis=0)
+        return xp.sum(xp.astype(distances > level, xp.int32), axis=0, dtype=xp.int32)
 
     # Most tables are cleared without a sort: too many of their values are near the farthest.
     if most == 0 or not (backend.is_tracing or xp.any(count_above(farthest / _GAP) <= most)):

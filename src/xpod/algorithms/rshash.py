@@ -18,9 +18,9 @@ from xpod.engine.model import Fit
 from xpod.engine.padding import count_real
 from xpod.engine.runners import runner_for
 from xpod.kernels.cells import Grids, look_up
-from xpod.kernels.counting import count_cells, fill_table, sample_ranges
+from xpod.kernels.counting import count_cells, fill_table, subspaces
 from xpod.kernels.ensembles import Cost
-from xpod.kernels.indexing import positions, take_own
+from xpod.kernels.indexing import take, take_own
 from xpod.kernels.scaling import Scaling, rescale
 from xpod.savable import saved_as
 
@@ -193,28 +193,11 @@ def _count(
 def _grids(
     X: Array, members: Array, scaling: Scaling, words: int, draws: _Draws
 ) -> tuple[Array, ...]:
-    """Return a grid over the range of each sample."""
-    low, high = sample_ranges(X, members)
-    varies = low != high
-    columns = _subspaces(varies, draws)
-    low, high = (take_own(rescale(end, scaling), columns) for end in (low, high))
-    return _lay_grids(columns, varies, low, high, words, draws)
-
-
-def _subspaces(varies: Array, draws: _Draws) -> Array:
-    """Return the column along each axis of each grid."""
-    xp, n_features, radices = backend_for(varies).xp, varies.shape[1], draws.radices
-    ranked = xp.argsort(xp.where(varies, draws.priorities, n_features), axis=1, stable=True)
-    rank = xp.broadcast_to(positions(radices.shape[1], radices), radices.shape)
-    return xp.astype(take_own(ranked, xp.minimum(rank, n_features - 1)), xp.int32)
-
-
-def _lay_grids(
-    columns: Array, varies: Array, low: Array, high: Array, words: int, draws: _Draws
-) -> tuple[Array, ...]:
-    """Return the columns, slopes, intercepts and radices of grids from `low` to `high`."""
-    xp = backend_for(low).xp
-    in_use = (draws.radices > 1) & take_own(varies, columns)
+    """Return the columns, slopes, intercepts and radices of a grid over each sample's range."""
+    xp = backend_for(X).xp
+    columns, low, high = subspaces(X, members, draws.priorities, draws.radices > 1)
+    in_use, own = low != high, Scaling(*(take(field, columns) for field in scaling))
+    low, high = rescale(low, own), rescale(high, own)
     tiny = float(xp.finfo(low.dtype).smallest_normal)
     slopes = xp.where(in_use, 1 / xp.maximum((high - low) * draws.widths, tiny), 0.0)
     intercepts = xp.where(in_use, draws.shifts - low * slopes, 0.0)

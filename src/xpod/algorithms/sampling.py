@@ -16,6 +16,7 @@ from xpod.engine.padding import count_real
 from xpod.kernels.indexing import positions
 
 _SMALL_SAMPLE = 32
+_SMALL_POPULATION = 4096  # a random key for each member is sooner than a call for each sample
 
 
 def generator(seed: Any) -> np.random.Generator:
@@ -88,24 +89,24 @@ def sampled_positions(rows: Rows, seed: Seed, size: int) -> HostArray:
 
 
 def sample_reader(
-    rows: Rows, sampled: HostArray, prepare: Callable[[Array], Array] = lambda X: X
+    rows: Rows, sampled: HostArray
 ) -> tuple[Callable[[Array], tuple[Array, Array]], int]:
-    """Return a function from some of the samples to prepared rows and their places in those.
+    """Return a function from some of the samples to rows and their places in those.
 
     A table that is smaller than its samples is read once and shared. The second result is
     how many values a fused kernel then has to gather for each sampled row.
     """
     (n_rows, n_features), backend = rows.shape, rows.fit_backend
-    is_small = n_rows <= min(sampled.size, get_config().working_bytes // (16 * n_features))
-    if is_small and not backend.is_tracing:
-        whole = prepare(rows.take(np.arange(n_rows)))
+    fits = rows.is_in_place or n_rows <= get_config().working_bytes // (16 * n_features)
+    if fits and n_rows <= sampled.size and not backend.is_tracing:
+        whole = rows.whole()
         return lambda some: (whole, some), 1 if backend.is_fused else n_features
     rows.prefetch(sampled)
 
     def read(some: Array) -> tuple[Array, Array]:
         listed = backend.xp.reshape(some, (-1,))
         places = backend.xp.reshape(positions(listed.shape[0], listed), some.shape)
-        return prepare(rows.take(listed)), places
+        return rows.take(listed), places
 
     return read, n_features
 
@@ -117,6 +118,8 @@ def draw_samples(rng: np.random.Generator, population: int, size: int, count: in
     """
     if size >= population:
         return np.tile(np.arange(size), (count, 1))
+    if count > 1 and size > _SMALL_SAMPLE and population <= _SMALL_POPULATION:
+        return _with_lowest_keys(rng, population, size, count)
     samples = np.empty((count, size), np.int64)
     if size > _SMALL_SAMPLE:
         for sample in samples:
@@ -128,4 +131,18 @@ def draw_samples(rng: np.random.Generator, population: int, size: int, count: in
             is_taken = (samples[:, :drawn] == pick[:, None]).any(axis=1)
             samples[:, drawn] = np.where(is_taken, highest, pick)
     samples.sort(axis=1)
+    return samples
+
+
+def _with_lowest_keys(
+    rng: np.random.Generator, population: int, size: int, count: int
+) -> HostArray:
+    pairs = rng.integers(2**64, size=(count, -(-population // 2)), dtype=np.uint64)
+    keys = pairs.view(np.uint32)[:, :population]
+    is_taken = keys <= np.partition(keys, size - 1)[:, size - 1, None]
+    places = np.flatnonzero(is_taken)
+    if len(places) > count * size:  # two keys tie for a last place
+        return _with_lowest_keys(rng, population, size, count)
+    samples = places.reshape(count, size)
+    samples -= np.arange(count)[:, None] * population
     return samples

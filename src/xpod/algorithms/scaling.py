@@ -18,6 +18,7 @@ from xpod.kernels.scaling import Scaling, centred
 _MOST_ROWS = 10_000
 _MOST_VALUES = 2**20
 _CENTRE_ROWS = 512
+_CACHED_VALUES = 2**15
 
 
 def fit_scaling(rows: Rows, seed: Seed, *, standardize: bool) -> Scaling:
@@ -50,21 +51,36 @@ def scaling_of(rows: Rows, sample: Array, *, standardize: bool) -> Scaling:
     """Return the units of `fit_scaling` from the `statistics_sample` of `rows`."""
     backend, size = rows.fit_backend, sample.shape[0]
     xp = backend.xp
-    centre, median = _centre(*spaced_and_sorted(sample, _CENTRE_ROWS, rows.n_real))
-    coarse = _nearest_float32(centre)
-    scaling = Scaling(coarse, centre - coarse, xp.ones_like(centre))
-    deviations = centred(sample, scaling)
-
-    if standardize:
-        spread = robust_scale(deviations - (median - centre), rows.n_real).spread
-    else:
-        spread = _common_spread(filled(deviations, rows.n_real, 0.0))
+    # A few columns at a time stay in the cache.
+    step = sample.shape[1] if backend.is_tracing else -(-_CACHED_VALUES // size)
+    parts = [
+        _column_statistics(sample[:, start : start + step], rows.n_real, standardize)
+        for start in range(0, sample.shape[1], step)
+    ]
+    *fields, spread = (xp.concat(part) for part in zip(*parts, strict=True))
+    scaling = Scaling(*fields)
+    if not standardize:
+        spread = _common_spread(xp.max(spread, axis=0))
     if standardize and size < rows.shape[0] and (backend.is_tracing or xp.any(spread == 0)):
         # A column may vary in rows that were not sampled. Count its farthest value once.
         farthest = xp.max(xp.abs(centred(rows.column_range(), scaling)), axis=0)
         spread = xp.where(spread > 0, spread, farthest / math.sqrt(size))
     is_usable = spread >= float(xp.finfo(spread.dtype).smallest_normal)
     return scaling._replace(factor=scaling.factor / xp.where(is_usable, spread, 1.0))
+
+
+def _column_statistics(sample: Array, n_real: Array | None, standardize: bool) -> tuple[Array, ...]:
+    """Return the fields of a centring `Scaling`, and the columns' spreads or the rows' reach."""
+    xp = backend_for(sample).xp
+    centre, median = _centre(*spaced_and_sorted(sample, _CENTRE_ROWS, n_real))
+    sample = xp.reshape(xp.reshape(sample.T, (-1,)), sample.T.shape).T  # each column in one piece
+    coarse = _nearest_float32(centre)
+    scaling = Scaling(coarse, centre - coarse, xp.ones_like(centre))
+    deviations = centred(sample, scaling)
+    if not standardize:
+        return *scaling, xp.max(xp.abs(filled(deviations, n_real, 0.0)), axis=1)[None, :]
+    deviations -= median - centre
+    return *scaling, robust_scale(deviations, n_real).spread
 
 
 def shifted(scaling: Scaling, origin: Array) -> Scaling:
@@ -86,8 +102,9 @@ def spaced_and_sorted(sample: Array, most: int, n_real: Array | None) -> tuple[A
     count = -(-size // step)
     places = xp.arange(count if n_real is None else min(sample.shape[0], most)) * step
     some = take(sample, xp.minimum(places, size - 1))
-    some = xp.astype(some, getattr(xp, backend.widest_float.name))
-    return xp.sort(filled(some, None if n_real is None else count, xp.inf).T, stable=False), count
+    some = xp.astype(some, getattr(xp, backend.float_of(some).name), copy=False)
+    ordered = xp.sort(filled(some, None if n_real is None else count, xp.inf).T, stable=False)
+    return xp.astype(ordered, getattr(xp, backend.widest_float.name), copy=False), count
 
 
 def _centre(ordered: Array, count: Array) -> tuple[Array, Array]:
@@ -101,10 +118,9 @@ def _centre(ordered: Array, count: Array) -> tuple[Array, Array]:
     return centre, ordered[:, count // 2]
 
 
-def _common_spread(deviations: Array) -> Array:
+def _common_spread(reach: Array) -> Array:
     """Return a power of two near a typical row's size, or 1. Dividing by it is exact."""
-    xp = backend_for(deviations).xp
-    reach = xp.max(xp.abs(deviations), axis=1)
+    xp = backend_for(reach).xp
     counted = xp.sum(xp.astype(reach > 0, reach.dtype))
     exponents = xp.log2(xp.where(reach > 0, reach, 1.0))
     return 2.0 ** xp.floor(xp.sum(exponents) / xp.maximum(counted, 1.0))

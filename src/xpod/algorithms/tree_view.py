@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from xpod._typing import HostArray
-from xpod.algorithms.forest import NO_CUT, ForestModel, average_path_length
+from xpod.algorithms.forest import ForestModel, average_path_length
+from xpod.kernels.trees import NO_CUT
 
 
 class Tree:

@@ -26,12 +26,13 @@ __all__ = [
 ]
 
 BACKEND_NAMES = ("numpy", "cupy", "jax", "torch")
+_NUMPY = np.ndarray, np.generic
 _EXTRAS = {"cupy": '".[cuda12]" (or ".[cuda13]")', "jax": '".[jax]"', "torch": "torch"}
 
 
 def backend_for(array: Any) -> Backend:
     """Return the library and device that hold `array`. What is no array is on the host."""
-    if isinstance(array, np.ndarray | np.generic):
+    if isinstance(array, _NUMPY):
         return HOST
     if (jax := sys.modules.get("jax")) and isinstance(array, jax.Array):
         return _backend_class("jax").holding(array)
@@ -48,7 +49,7 @@ def backend_for(array: Any) -> Backend:
 
 def is_array(value: Any) -> bool:
     """Return whether `value` is an array of any library."""
-    return isinstance(value, np.ndarray | np.generic) or backend_for(value) is not HOST
+    return isinstance(value, _NUMPY) or backend_for(value) is not HOST
 
 
 def to_host(array: Any) -> HostArray:

@@ -36,6 +36,9 @@ class NumpyBackend(Backend):
     def from_host(self, array: HostArray) -> Array:
         return array
 
+    def hold(self, array: Array) -> Array:
+        return array
+
     def to_host(self, array: Array) -> HostArray:
         return np.asarray(array)
 

@@ -1,5 +1,6 @@
 """A table of numbers wherever it lives, read by blocks or by sample and never copied whole."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from xpod.config import get_config
 
 RAW_TABLE_ADVICE = "AnomalyDetector takes tables with text, dates and missing values."
 BLOCKS_IN_A_RUN = 16
+_FLOATS = FLOAT32, FLOAT64
 
 
 class Rows:
@@ -46,6 +48,11 @@ class Rows:
     def is_float32(self) -> bool:
         return bool(self._data.dtype.char == "f")
 
+    @property
+    def is_in_place(self) -> bool:
+        """Whether kernels read `whole` where it lies."""
+        return type(self) is Rows and self._data.flags.c_contiguous and self._data.dtype in _FLOATS
+
     def float_on(self, backend: Backend) -> DType:
         """Return NumPy's name for the float that `backend` computes these rows in."""
         return FLOAT32 if self.is_float32 else backend.widest_float
@@ -64,6 +71,12 @@ class Rows:
         xp = self.fit_backend.xp
         sample = self._checked(self.gather(xp.reshape(indices, (-1,))))
         return xp.reshape(sample, (*indices.shape, self.shape[1]))
+
+    def whole(self) -> Array:
+        """Return `take` of all the rows. It may be the caller's own array."""
+        if self.is_in_place:
+            return self._checked(self._data)
+        return self.take(np.arange(self.shape[0]))
 
     def subset(self, indices: Array) -> "Rows":
         """Return the rows at `indices`, in a form that is scored exactly as these are."""
@@ -90,9 +103,9 @@ class Rows:
         return DeviceRows(data, backend)
 
     def _checked(self, values: Array) -> Array:
-        xp = self.fit_backend.xp
-        is_float = xp.isdtype(values.dtype, "real floating")
-        if is_float and not self.fit_backend.is_tracing and not xp.all(xp.isfinite(values)):
+        if self.fit_backend.is_tracing or values.dtype.kind != "f" or values.size == 0:
+            return values
+        if not (math.isfinite(values.min()) and math.isfinite(values.max())):
             raise self.not_finite_error()
         return values
 

@@ -29,7 +29,6 @@ from xpod.engine.model import Fit, Model
 from xpod.engine.placement import deliver
 from xpod.engine.scorer import Postprocess, Scorer, answer, scores_alone
 from xpod.engine.thresholds import Threshold
-from xpod.kernels.scaling import rescale
 from xpod.savable import require
 
 # Stands in an estimator's docstring for its name in braces.
@@ -137,7 +136,7 @@ class TableDetector(Detector):
         rows.prefetch(overview_rows)
         with np.errstate(all="ignore"):
             model, training_scores = self._fit_model(rows, self._executor.for_fit(rows))
-            overview = Overview(rescale(rows.take(overview_rows), model.scaling))
+            overview = Overview(rows.take(overview_rows), model.scaling)
             scores = training_scores()
         self._adopt_model(Scorer(model), overview, rows.column_names)
         return deliver(scores, rows.home)
@@ -159,6 +158,9 @@ class TableDetector(Detector):
         return rows
 
     def _score(self, X: Any, postprocess: Postprocess) -> tuple[Array, ...]:
+        is_plain = self.backend is None and not self.verbose
+        if is_plain and (scores := self._scorer.at_once(X)) is not None:
+            return postprocess(scores)
         return self._answer(X, lambda own: (own._scorer, postprocess))
 
     def _decisions(self, X: Any, decide: Decide, *, labels: bool) -> tuple[Array, ...]:

@@ -97,9 +97,10 @@ def with_member_changes(
     changes = backend.sum_by(which, xp.reshape(changes, (-1,)), len(listed))
     # Where most rows are not sampled, only the sampled copies count, whichever rows are listed.
     is_few = count_real(n_rows, rows.n_real) <= which.shape[0]
-    is_counted = (
-        backend.sum_by(which, xp.ones_like(which, dtype=changes.dtype), len(listed)) > 0
-    ) | is_few
+    is_counted = xp.ones_like(changes, dtype=xp.bool)
+    if is_few is not True:
+        times = backend.sum_by(which, xp.ones_like(which, dtype=changes.dtype), len(listed))
+        is_counted = (times > 0) | is_few
     keys, order = _sorted(filled(keys, rows.n_real, 0))  # padding is no copy of the first row
     scores = take(scores, order)
     changes, copies = _mean_over_copies(keys, take(changes, order), take(is_counted, order))

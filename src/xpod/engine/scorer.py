@@ -1,5 +1,6 @@
 """Score any rows with a model record: on the right backend, in the right float, by blocks."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -30,12 +31,18 @@ def scores_alone(scores: Array) -> tuple[Array]:
     return (scores,)
 
 
+@np.errstate(all="ignore")
+def _score_quietly(model: Model, X: HostArray) -> HostArray:
+    return model.score(X)  # type: ignore[no-any-return]
+
+
 class Scorer:
     """A model, ready to score rows wherever they are. It gives `row_shape` for each."""
 
     def __init__(self, model: Model, row_shape: tuple[int, ...] = ()) -> None:
         self.model, self.row_shape = model, row_shape
         self._copies = DeviceCopies(model)
+        self._host_models: dict[DType, Model] = {}  # the same, found sooner
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model, self.row_shape)
@@ -55,9 +62,26 @@ class Scorer:
 
     @cached_property
     def _rows_at_once(self) -> int:
-        """So many float32 rows are scored sooner than blocks are planned for them."""
-        work = self.model.cost.work + self.model.scaling.n_features
-        return _LITTLE_WORK // work if self._suits_float32 else 0
+        """So many rows are scored sooner than blocks are planned for them."""
+        cost = self.model.cost
+        work = cost.work + 16 * (cost.held + self._n_features)
+        return _LITTLE_WORK // work if self._suits_float32 and not self._is_spoilt else 0
+
+    @cached_property
+    def _n_features(self) -> int:
+        return self.model.scaling.n_features
+
+    def at_once(self, X: Any) -> HostArray | None:
+        """Return the scores of a few finite rows of NumPy floats, and None for anything else."""
+        is_table = type(X) is np.ndarray and X.ndim == 2 and X.shape[1] == self._n_features
+        if not (is_table and 0 < len(X) <= self._rows_at_once and get_config().fused):
+            return None
+        if (model := self._host_models.get(X.dtype)) is None:
+            if X.dtype not in (FLOAT32, FLOAT64):
+                return None
+            model = self._host_models[X.dtype] = self.model_on(HOST, X.dtype)
+        scores = _score_quietly(model, X)
+        return None if math.isnan(scores.item(scores.argmax())) else scores
 
     def model_on(self, backend: Backend, dtype: DType) -> Model:
         """Return the model on a device, with floats of NumPy's `dtype`."""
@@ -72,9 +96,8 @@ class Scorer:
             raise ValueError(f"X has {X.shape[1]} features, but the model now has {n_features}.")
         if self._is_spoilt:
             return postprocess(backend_for(X).xp.full((len(X), *self.row_shape), np.nan))
-        if is_host and X.dtype == FLOAT32 and len(X) <= self._rows_at_once:
-            with np.errstate(all="ignore"):
-                return postprocess(self.model_on(HOST, FLOAT32).score(X))
+        if (scores := self.at_once(X)) is not None:
+            return postprocess(scores)
         rows = HalfRows(X) if is_host and X.dtype.kind in "fV" and X.itemsize < 4 else wrap_rows(X)
         rows.may_score_nan = True
         return self.run(rows, Executor(n_jobs=n_jobs), postprocess)

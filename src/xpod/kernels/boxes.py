@@ -5,7 +5,7 @@ import array_api_extra as xpx
 from xpod._typing import Array
 from xpod.backends import backend_for
 from xpod.kernels.fusion import primitive
-from xpod.kernels.indexing import positions, take, take_own
+from xpod.kernels.indexing import positions, take_own
 
 
 @primitive
@@ -34,21 +34,3 @@ def bounding_boxes(values: Array, node: Array, n_nodes: int) -> tuple[Array, Arr
     last = xp.maximum(starts[:, 1:] - 1, 0)
     low, high = (xp.where(sizes[..., None] > 0, take_own(end, last), 0.0) for end in (low, high))
     return sizes, low, high
-
-
-@primitive
-def varying_column(
-    table: Array, members: Array, node: Array, choices: Array
-) -> tuple[Array, Array]:
-    """Choose evenly, by `choices` (trees, nodes) in [0, 1), a column that varies in each node.
-
-    Return the columns, 0 where none varies, and each member row's value in its node's column.
-    """
-    xp, z = backend_for(table).xp, take(table, members)
-    _, low, high = bounding_boxes(z, node, choices.shape[1])
-    varying = xp.cumulative_sum(xp.astype(high > low, xp.int32), axis=2, dtype=xp.int32)
-    n_varying = varying[..., -1:]
-    rank = xp.astype(choices[..., None] * xp.astype(n_varying, z.dtype), xp.int32)
-    is_past = varying > xp.minimum(rank, n_varying - 1)
-    column = xp.astype(xp.argmax(xp.astype(is_past, xp.int8), axis=2), xp.int32)
-    return column, xp.take_along_axis(z, take_own(column, node)[..., None], axis=2)[..., 0]

@@ -10,10 +10,23 @@ from xpod.kernels.scaling import Scaling, rescale
 
 
 @primitive
-def sample_ranges(X: Array, sampled: Array) -> tuple[Array, Array]:
-    """Return the lowest and the highest value (grids, columns) of each sample."""
-    xp, samples = backend_for(X).xp, take(X, sampled)
-    return xp.min(samples, axis=1), xp.max(samples, axis=1)
+def subspaces(
+    X: Array, sampled: Array, priorities: Array, is_wanted: Array
+) -> tuple[Array, Array, Array]:
+    """Return each sample's first columns that vary, with their lowest and highest values.
+
+    `priorities` (grids, columns) numbers the columns from 0. `is_wanted` (grids, axes) is true
+    for as many first axes as need one. An axis that gets none has zeros.
+    """
+    xp, samples, n_features = backend_for(X).xp, take(X, sampled), X.shape[1]
+    low, high = xp.min(samples, axis=1), xp.max(samples, axis=1)
+    ranked = xp.argsort(xp.where(low != high, priorities, n_features), axis=1, stable=False)
+    rank = xp.broadcast_to(positions(is_wanted.shape[1], ranked), is_wanted.shape)
+    columns = xp.astype(take_own(ranked, xp.minimum(rank, n_features - 1)), xp.int32)
+    low, high = take_own(low, columns), take_own(high, columns)
+    is_used = is_wanted & (low != high)
+    columns, low, high = (xp.where(is_used, a, xp.zeros_like(a)) for a in (columns, low, high))
+    return columns, low, high
 
 
 @primitive

@@ -13,6 +13,7 @@ from xpod.backends.threads import ForkSafeLock
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 FALLEN_BACK: set[str] = set()  # the primitives whose fused form has failed its check
+ON_COMPILING: list[Callable[[], None]] = []  # each is called before a CPU kernel is compiled
 
 
 def primitive(portable: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
@@ -49,11 +50,11 @@ def once_per_record(arrange: Callable[..., Result]) -> Callable[..., Result]:
 
     @wraps(arrange)
     def remembered(record: tuple[Any, ...], *context: Any) -> Result:
-        anchor: Array = record[-1]
-        key = id(anchor)
+        key = id(record[-1])
         if key not in layouts:
             with arranging:
                 if key not in layouts:
+                    anchor: Array = record[-1]
                     layout = arrange(record, *context)
                     backend_for(anchor).synchronize()  # other streams will read it
                     layouts[key] = layout

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpod._typing import Array, HostArray
-from xpod.algorithms.forest import NO_CUT
 from xpod.algorithms.series.units import bounded
 from xpod.algorithms.series.windows import score_windows, windows_at
 from xpod.backends import backend_for, to_host
@@ -14,7 +13,7 @@ from xpod.engine.checks import check_count, check_model_size
 from xpod.engine.executor import Executor
 from xpod.kernels.ensembles import Cost
 from xpod.kernels.scaling import Scaling, no_scaling
-from xpod.kernels.trees import Trees, descend
+from xpod.kernels.trees import NO_CUT, Trees, descend
 from xpod.savable import require, saved_as
 
 _ROWS_PER_FOREST, _ROWS_PER_TREE, _ROWS_PER_LEAF = 4096, 1024, 5

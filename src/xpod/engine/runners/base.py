@@ -40,6 +40,8 @@ class Runner:
         parts = self.map(
             lambda start: step(*slice_all(arrays, start, start + group)), starts, n_jobs
         )
+        if len(parts) == 1:
+            return tuple(parts[0])
         return tuple(self.backend.xp.concat(part) for part in zip(*parts, strict=True))
 
     def map(self, task: Callable[[int], Any], starts: range, n_jobs: int | None) -> list[Any]:

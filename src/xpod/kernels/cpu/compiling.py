@@ -1,18 +1,33 @@
 """Compile a kernel once per installation and float type."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core import event
 
 from xpod._typing import DType, HostArray
 from xpod.kernels.cpu.caching import KernelCache
+from xpod.kernels.fusion import ON_COMPILING
 
 CACHE_LINE = 64
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINED = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    def on_start(self, _: Any) -> None:
+        for notify in ON_COMPILING:
+            notify()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -33,10 +48,10 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 def readable(array: HostArray, dtype: DType) -> HostArray:
     """Return a read-only, C-ordered view or copy. Numba compiles anew for any other kind."""
-    view = np.ascontiguousarray(array, dtype=dtype).view()
+    view = np.ascontiguousarray(array, dtype).view()
     if not view.flags.aligned:
         view = view.copy()
-    view.setflags(write=False)
+    view.setflags(False)  # type: ignore[call-arg]  # `write`, which is slow as a keyword
     return view
 
 
@@ -46,7 +61,7 @@ def padded(array: HostArray, width: int | None = None) -> HostArray:
     It starts on a cache line, and two more lines may be read past its end.
     """
     shape = (*array.shape[:-1], width or array.shape[-1])
-    size, line = int(np.prod(shape)), CACHE_LINE // array.itemsize
+    size, line = math.prod(shape), CACHE_LINE // array.itemsize
     memory = np.zeros(size + 3 * line, array.dtype)
     start = -memory.ctypes.data % CACHE_LINE // array.itemsize
     copy = memory[start : start + size].reshape(shape)

@@ -11,15 +11,18 @@ from xpod.kernels.cpu.vectors import lanes, load, registers, store
 from xpod.kernels.scaling import Scaling
 
 _MOST_CELLS = 2**20
-_MOST_STRIDED = 128  # columns; wider rows are better read whole
 
 
-def sample_ranges(X: HostArray, sampled: HostArray) -> tuple[HostArray, HostArray]:
-    """Fused form of `kernels.counting.sample_ranges`."""
-    X = readable(X, HOST.float_of(X))
-    low, high = X[sampled[:, 0]], X[sampled[:, 0]]
-    _widen(X, readable(sampled, np.int32), low, high)
-    return low, high
+def subspaces(
+    X: HostArray, sampled: HostArray, priorities: HostArray, is_wanted: HostArray
+) -> tuple[HostArray, HostArray, HostArray]:
+    """Fused form of `kernels.counting.subspaces`."""
+    X, columns = readable(X, HOST.float_of(X)), np.zeros(is_wanted.shape, np.int32)
+    low, high = np.zeros((2, *is_wanted.shape), X.dtype)
+    given = readable(sampled, np.int32), readable(priorities, np.int32), is_wanted.sum(axis=1)
+    work = np.empty(X.shape[1], np.int32), np.empty((2, X.shape[1]), X.dtype)
+    _first_varying(X, *given, *work, columns, low, high)
+    return columns, low, high
 
 
 def count_cells(
@@ -44,25 +47,44 @@ def fill_table(places: HostArray, values: HostArray, used: int, length: int) -> 
 
 
 @kernel
-def _widen(X: HostArray, sampled: HostArray, low: HostArray, high: HostArray) -> None:
+def _first_varying(
+    X: HostArray,
+    sampled: HostArray,
+    priorities: HostArray,
+    wanted: HostArray,
+    order: HostArray,
+    box: HostArray,
+    columns: HostArray,
+    low: HostArray,
+    high: HostArray,
+) -> None:
+    """Find the range of a column when its turn comes, with those of its neighbours."""
     like, width = registers(X, 1), X.shape[1]
     for grid in range(len(sampled)):
-        if lanes(like) <= width <= _MOST_STRIDED:
-            for start in range(0, width, lanes(like)):
-                column = min(start, width - lanes(like))  # the last vector overlaps
-                least = most = load(X, sampled[grid, 0] * width + column, like)
+        for column in range(width):
+            order[np.uint32(priorities[grid, column])], box[0, column] = column, np.nan
+        axis = 0
+        for column in order:
+            if axis == wanted[grid]:
+                break
+            if np.isnan(box[0, column]) and width >= lanes(like):
+                start = min(column - column % lanes(like), width - lanes(like))
+                least = most = load(X, sampled[grid, 0] * width + start, like)
                 for entry in range(sampled.shape[1]):
-                    values = load(X, sampled[grid, entry] * width + column, like)
+                    values = load(X, sampled[grid, entry] * width + start, like)
                     least, most = min(least, values), max(most, values)
-                store(low[grid], column, least)
-                store(high[grid], column, most)
-            continue
-        for entry in range(sampled.shape[1]):
-            row = np.uintp(sampled[grid, entry])
-            for column in range(width):
-                value, lowest, highest = X[row, column], low[grid, column], high[grid, column]
-                low[grid, column] = value if value < lowest else lowest
-                high[grid, column] = value if value > highest else highest
+                store(box, start, least)
+                store(box, width + start, most)
+            elif np.isnan(box[0, column]):
+                lowest = highest = X[sampled[grid, 0], column]
+                for entry in range(sampled.shape[1]):
+                    x = X[np.uintp(sampled[grid, entry]), np.uint32(column)]
+                    lowest, highest = x if x < lowest else lowest, x if x > highest else highest
+                box[0, column], box[1, column] = lowest, highest
+            if box[0, column] != box[1, column]:
+                columns[grid, axis] = column
+                low[grid, axis], high[grid, axis] = box[0, column], box[1, column]
+                axis += 1
 
 
 @kernel

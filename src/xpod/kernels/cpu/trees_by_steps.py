@@ -10,7 +10,7 @@ import numpy as np
 
 from xpod._typing import HostArray
 from xpod.kernels.cpu.compiling import inlined, kernel, padded, readable, scratch
-from xpod.kernels.cpu.tiles import copy_out, load_columns, tile_rows
+from xpod.kernels.cpu.tiles import load_columns, tile_rows
 from xpod.kernels.cpu.vectors import (
     lane_max,
     lane_min,
@@ -60,6 +60,29 @@ def _pass_top(
         low, high = lane_min(least), lane_max(most)
 
 
+@inlined
+def _step(
+    tile: HostArray,
+    size: int,
+    row: int,
+    columns: HostArray,
+    normals: HostArray | None,
+    offsets: HostArray,
+    tree: int,
+    at: HostArray,
+) -> None:
+    own, place = np.uintp(tree), np.uintp(row)
+    node, projection = at[own, place], tile.dtype.type(0)
+    cut = tree * offsets.shape[1] + node
+    if normals is None:
+        projection = tile[np.uintp(columns[np.uintp(cut)] * size + row)]
+    else:
+        for term in range(normals.shape[2]):
+            z = tile[np.uintp(columns[np.uintp(cut * normals.shape[2] + term)] * size + row)]
+            projection = multiply_add(z, normals[own, node, term], projection)
+    at[own, place] = 2 * node + (projection > offsets[own, node])
+
+
 @kernel
 def _descend(
     X: HostArray,
@@ -84,21 +107,15 @@ def _descend(
             for tree in range(n_trees):
                 _pass_top(tile, columns, offsets, tree, at)
         for level in range(depth):
+            for row in range(0 if are_many else count):
+                for tree in range(n_trees):
+                    _step(tile, size, row, columns, normals, offsets, tree, at)
+            for tree in range(n_trees if are_many else 0):
+                if at[tree, 0] >> level == 1:  # else the rows have passed this level
+                    for row in range(count):
+                        _step(tile, size, row, columns, normals, offsets, tree, at)
+        for row in range(count):
+            total = totals[row]
             for tree in range(n_trees):
-                if at[tree, 0] >> level > 1:  # the rows have passed this level
-                    continue
-                for row in range(count):
-                    node, projection = at[tree, row], X.dtype.type(0)
-                    cut = tree * nodes + node
-                    if normals is None:
-                        projection = tile[np.uintp(columns[np.uintp(cut)] * size + row)]
-                    else:
-                        for term in range(normals.shape[2]):
-                            column = columns[np.uintp(cut * normals.shape[2] + term)]
-                            z = tile[np.uintp(column * size + row)]
-                            projection = multiply_add(z, normals[tree, node, term], projection)
-                    at[tree, row] = 2 * node + (projection > offsets[tree, node])
-        for tree in range(n_trees):
-            for row in range(count):
-                totals[row] += leaves[tree, np.uintp(at[tree, row] - nodes)]
-        copy_out(totals, scores, first, count)
+                total += leaves[tree, np.uintp(at[tree, row] - nodes)]
+            scores[np.uintp(first + row)] = total
