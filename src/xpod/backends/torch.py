@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from typing import Any, Self
 
-import array_api_compat.torch as xp
+import array_api_compat.torch as standard
 import numpy as np
 import torch
 
@@ -14,6 +14,19 @@ from xpod.backends.base import FLOAT32, Backend, Forward
 from xpod.backends.lending import cupy_beside
 from xpod.backends.numpy import HOST
 from xpod.config import get_config
+
+
+class _Namespace:
+    """PyTorch as the Array API has it, with gathers that take any kind of integer."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(standard, name)
+
+    def take_along_axis(self, array: Array, indices: Array, *, axis: int = -1) -> Array:
+        return standard.take_along_axis(array, indices.long(), axis=axis)
+
+
+_XP = _Namespace()
 
 
 class TorchBackend(Backend):
@@ -126,7 +139,7 @@ class TorchBackend(Backend):
 
 @cache
 def _on(device: Any) -> TorchBackend:
-    return TorchBackend(xp, device)
+    return TorchBackend(_XP, device)
 
 
 class _Scores(torch.autograd.Function):  # type: ignore[misc]
