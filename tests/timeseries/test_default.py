@@ -133,6 +133,12 @@ def test_a_long_fault_that_takes_all_flags_hides_no_clear_case(rng):
     assert [span.reason for span in clear_cases(fit(values))] == ["frozen", "spike"]
 
 
+def test_the_channel_is_that_of_the_reason(rng):
+    values = rng.normal(size=(2000, 2))
+    values[1000:1060, 0], values[1030, 1] = np.nan, 15
+    assert [(span.reason, span.channel) for span in clear_cases(fit(values))] == [("gap", 0)]
+
+
 def test_a_short_freeze_of_rounded_noise_is_clear(rng):
     values = rng.normal(0, 2, 240).round(1)
     values[60:100] = 1.5

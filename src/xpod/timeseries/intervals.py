@@ -12,7 +12,7 @@ from xpod.algorithms.series.causes import REASONS, Causes
 from xpod.backends import to_host
 from xpod.engine.checks import check_count, check_flag
 from xpod.timeseries.groups import Groups, step_order
-from xpod.timeseries.spans import reasons_of, runs, tight_spans
+from xpod.timeseries.spans import channels_of, reasons_of, runs, tight_spans
 from xpod.timeseries.timeline import Timeline
 
 
@@ -38,7 +38,7 @@ class Interval(_Triple):
     reason : {"spike", "level", "frozen", "gap", "rhythm"} or None
         What is odd. Only `TimeSeriesDetector` tells this and the channel.
     channel : name, position or None
-        Where it is oddest.
+        Where the reason shows most.
     series : value, tuple or None
         Its value of ``by``.
     """
@@ -126,8 +126,9 @@ def _ranked(
 
     details = {"peak": times(peaks), "is_clear": (scores[peaks] >= clear).tolist()}
     if causes is not None:
-        details["reason"] = [REASONS[reason] for reason in reasons_of(spans, peaks, causes)]
-        details["channel"] = [channels[channel] for channel in causes.channel[peaks]]
+        reasons = reasons_of(spans, peaks, causes)
+        details["reason"] = [REASONS[reason] for reason in reasons]
+        details["channel"] = [channels[j] for j in channels_of(spans, reasons, scores, causes)]
     if groups is not None:
         details["series"] = [groups.names[number] for number in series[peaks]]
     intervals = list(map(Interval, times(spans.firsts), times(spans.lasts), scores[peaks].tolist()))

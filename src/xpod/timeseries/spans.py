@@ -134,3 +134,10 @@ def reasons_of(spans: Spans, peaks: HostArray, causes: Causes) -> HostArray:
         LEVEL: 5 * counts[LEVEL] >= 2 * (sizes - counts[SPIKE]),
     }
     return np.select(list(rules.values()), list(rules), RHYTHM)
+
+
+def channels_of(spans: Spans, reasons: HostArray, scores: HostArray, causes: Causes) -> HostArray:
+    """Return each span's channel: that of its highest step with the span's reason, or else peak."""
+    steps, numbers = spans.steps()
+    order = np.lexsort((-scores[steps], causes.reason[steps] != reasons[numbers], numbers))
+    return causes.channel[steps[order[np.searchsorted(numbers, range(len(reasons)))]]]  # type: ignore[no-any-return]
