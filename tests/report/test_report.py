@@ -127,6 +127,13 @@ def test_a_long_series_is_thinned_and_keeps_its_peak(wave):
         report.plot_series(detector, wave, around=0)
 
 
+def test_the_ranks_of_close_spans_do_not_cover_each_other(wave):
+    wave = wave.copy()
+    wave[12_400] = 7
+    figure = report.plot_series(TimeSeriesDetector().fit(wave), wave, figure=Figure())
+    assert {"1", "2"} & {text.get_text() for text in figure.axes[0].texts} == {"1"}
+
+
 def test_the_page_of_a_series(wave, tmp_path):
     times = np.datetime64("2024-01-01", "ms") + np.arange(len(wave)).astype("m8[m]")
     X, path = pl.DataFrame({"at": times, NASTY[-12:]: wave}).reverse(), tmp_path / "a.html"

@@ -52,6 +52,7 @@ def write_series_report(
         return picture(lambda figure: draw(figure=figure), width, 4)
 
     note = "Spans are shaded, and clear cases darker. The dashed line is the threshold."
+    note += " A clear case reaches the dotted one." * (result.n_clear > 0)
     if series.groups is not None:
         note += f" Of {len(series.groups.names):,} series, this one has the highest span."
     if n_channels > series_plots.CHANNELS_DRAWN:
@@ -85,13 +86,13 @@ def _span_sections(
         own = {"rank": Cell(str(rank), "number")}
         if series.groups is not None:
             own["series"] = Cell(shortened(series_plots.series_name(span.series)))
+        own["score"] = Cell(f"{span.score:.3g}", "number")
+        if span.reason is not None:
+            own |= {"channel": Cell(shortened(name_of(span.channel))), "reason": Cell(span.reason)}
         if series.timeline is not None:
             own |= {name: Cell(str(getattr(span, name))) for name in ("start", "end", "peak")}
         rows = {"first row": position.start, "last row": position.end, "peak row": position.peak}
         own |= {name: Cell(f"{row + first_row:,}", "number") for name, row in rows.items()}
-        own["score"] = Cell(f"{span.score:.3g}", "number")
-        if span.reason is not None:
-            own |= {"channel": Cell(shortened(name_of(span.channel))), "reason": Cell(span.reason)}
         return own
 
     sections = []

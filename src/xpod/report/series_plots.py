@@ -21,6 +21,7 @@ _BUCKETS = 1200
 _LEAST_MARGIN = 100  # steps on each side of a close-up
 _LONGEST_LABEL, _LONGEST_TITLE = 18, 60
 _CHANNELS_CLOSE_UP = 3
+_LABEL_SHARE = 0.04  # of the width
 
 
 def plot_series(
@@ -89,11 +90,7 @@ def plot_series(
     low, high = x[shown].min(), x[shown].max()
     if low < high:
         axes[-1].set_xlim(low, high)
-    for (rank, _), middle in zip(spans[:RANKS_SHOWN], edges.mean(axis=1), strict=False):
-        place = axes[0].get_xaxis_transform()
-        axes[0].annotate(str(rank), (middle, 1), xycoords=place, ha="center", va="bottom").set(
-            color=FLAGGED, weight="bold", visible=bool(low <= middle <= high)
-        )
+    _number(axes[0], [rank for rank, _ in spans[:RANKS_SHOWN]], edges.mean(axis=1), low, high)
     if series.groups is not None:
         name = series.groups.names[series.groups.numbers[rows[shown.start]]]
         figure.suptitle(_shortened(series_name(name), _LONGEST_TITLE), parse_math=False)
@@ -160,6 +157,17 @@ def _shade(ax: Axes, edges: HostArray, is_clear: HostArray) -> None:
     for some, alpha in (edges[is_clear], 0.35), (edges[~is_clear], 0.12):
         bars = [(start, end - start) for start, end in some.tolist()]
         ax.broken_barh(bars, (0, 1), transform=place, color=FLAGGED, alpha=alpha, linewidth=1)
+
+
+def _number(ax: Axes, ranks: list[int], middles: HostArray, low: float, high: float) -> None:
+    """Write each rank above its span, unless it would cover a higher one."""
+    taken: list[float] = []
+    for rank, middle in zip(ranks, middles.tolist(), strict=False):
+        is_free = all(abs(middle - other) > _LABEL_SHARE * (high - low) for other in taken)
+        if is_free and low <= middle <= high:
+            taken.append(middle)
+            label = ax.annotate(str(rank), (middle, 1), xycoords=ax.get_xaxis_transform())
+            label.set(ha="center", va="bottom", color=FLAGGED, weight="bold")
 
 
 def _label_time(ax: Axes, label: str) -> None:
