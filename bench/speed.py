@@ -1,4 +1,4 @@
-"""The core detectors beside their peers: python -m bench.speed [--shapes]."""
+"""The core detectors beside their peers: python -m bench.speed [PART]."""
 
 import argparse
 import sys
@@ -30,6 +30,12 @@ TARGETS = {
     ("lesinn", "float32"): (8, 12, 3),
     ("lesinn", "jax.jit"): (None, 3, None),
 }
+SMALL_JOBS = [
+    ("iforest", "score", 1, 16),
+    *((name, "fit", 400, 16) for name in ("iforest", "rshash", "lesinn")),
+    *((name, "fit", 5000, 1500) for name in ("iforest", "rshash", "lesinn")),
+    ("lesinn", "score", 5000, 1500),
+]
 MILLION = 1_000_000
 SLOW_ROWS = 200_000  # for isotree, whose rate is level long before
 
@@ -92,6 +98,21 @@ def overheads():
     return report.missed
 
 
+def small_jobs():
+    header = ["Detector", "Job", "Rows", "Columns", "µs", "coniferest, µs", "Ratio", "Target"]
+    report = Report("Small jobs. A fit includes scoring its rows", header)
+    for name, job, n_rows, width in SMALL_JOBS:
+        X = peers.gaussian(max(n_rows, 400), width)
+        detector, peer = DETECTORS[name](random_state=0).fit(X), peers.coniferest(X)
+        calls = partial(detector.decision_function, X[:n_rows]), partial(peer, X[:n_rows])
+        if job == "fit":
+            calls = partial(detector.fit, X), lambda X=X: peers.coniferest(X)(X)
+        ours, theirs = best_times(*calls, seconds=1, rounds=5)
+        cells = f"{ours * 1e6:,.1f}", f"{theirs * 1e6:,.1f}", f"{theirs / ours:.2f}"
+        report.row(name, job, n_rows, width, *cells, report.target(theirs / ours, least=1))
+    return report.missed
+
+
 def shapes():
     report = Report("Ratio to the peer on other shapes", ["Rows", "Columns", "Type", *PEERS])
     sizes = [(100_000, width) for width in (4, 7, 13, 37, 101, 256)]
@@ -105,6 +126,8 @@ def shapes():
 
 
 if __name__ == "__main__":
+    parts = {part.__name__: part for part in (headline, overheads, small_jobs, shapes)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shapes", action="store_true", help="1 row to 10 million, 4 to 256 wide")
-    sys.exit(bool(shapes() if parser.parse_args().shapes else headline() + overheads()))
+    parser.add_argument("part", nargs="?", choices=list(parts))
+    chosen = parser.parse_args().part
+    sys.exit(any([part() for name, part in parts.items() if chosen in (None, name)]))  # noqa: C419

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import polars as pl
 import pytest
@@ -15,6 +16,7 @@ import pytest
 import xpod
 from tests.cli.reading import EXAMPLES, ORDERS, cells_of
 from xpod.cli import terminal
+from xpod.kernels.cpu.compiling import inlined
 
 ADDED = ["anomaly_score", "is_anomaly", "reason"]
 
@@ -174,6 +176,26 @@ def test_progress_shows_on_a_terminal(command, monkeypatch):
     monkeypatch.setattr(sys, "stderr", screen)
     command("detect", ORDERS, "--out", "out.csv")
     assert all(stage in screen.getvalue() for stage in ("reading", "fitting", "writing"))
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_terminal_is_told_once_that_kernels_are_compiled(is_terminal, monkeypatch):
+    screen = io.StringIO()
+    screen.isatty = lambda: is_terminal
+    monkeypatch.setattr(sys, "stderr", screen)
+    with terminal.announcing_compilation():
+        for value in 1, 1.0:
+            inlined(lambda x: x).compile((numba.typeof(value),))
+    assert screen.getvalue().count("compiling kernels") == is_terminal
+
+
+def test_a_second_run_loads_no_compiler_and_no_scikit_learn():
+    code = (
+        f"import sys; from xpod.cli import main; main(['detect', {str(ORDERS)!r}]); "
+        "sys.exit(bool({'sklearn', 'matplotlib', 'numba.np.linalg'} & set(sys.modules)))"
+    )
+    runs = [subprocess.run([sys.executable, "-c", code], capture_output=True) for _ in range(2)]
+    assert (runs[1].returncode, runs[1].stdout) == (0, runs[0].stdout)
 
 
 def test_wide_characters_align_and_any_terminal_can_print_them(monkeypatch):

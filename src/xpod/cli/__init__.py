@@ -1,6 +1,8 @@
 """The ``xpod`` command. Each subcommand is a module with ``add_arguments`` and ``run``."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -9,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import xpod
-from xpod.cli.terminal import plain
+from xpod.cli.terminal import announcing_compilation, plain
 
 COMMANDS = {
     "detect": "rank and explain the odd rows of a table",
@@ -29,7 +31,10 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
-    argv = sys.argv[1:] if argv is None else argv
+    if argv is None:  # the process is ours, and most of its objects come from imports and stay
+        argv = sys.argv[1:]
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     parser = _Parser(prog="xpod", description="Fast anomaly detection.")
     parser.add_argument("--version", action="version", version=f"xpod {xpod.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -41,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 module.add_arguments(command)
                 command.set_defaults(run=module.run)
         arguments = parser.parse_args(argv)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), announcing_compilation():
             warnings.showwarning = _show_warning
             status = arguments.run(arguments)
         sys.stdout.flush()

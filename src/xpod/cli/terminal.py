@@ -6,6 +6,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeAlias
 
 # Takes what is being done, and the share of it that is finished.
@@ -82,3 +83,24 @@ def progress() -> Iterator[Advance]:
 
         warnings.showwarning = show_above
         yield advance
+
+
+@contextmanager
+def announcing_compilation() -> Iterator[None]:
+    """Say once why a first run is slow, if standard error is a terminal."""
+    from xpod.kernels.fusion import ON_COMPILING
+
+    @cache
+    def announce() -> None:
+        if sys.stderr.isatty():
+            from tqdm import tqdm
+
+            tqdm.write(
+                "xpod: compiling kernels for this processor; later runs reuse them", sys.stderr
+            )
+
+    ON_COMPILING.append(announce)
+    try:
+        yield
+    finally:
+        ON_COMPILING.remove(announce)
