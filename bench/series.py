@@ -83,20 +83,17 @@ def hourly_table(n_series: int, n_steps: int) -> pl.DataFrame:
 
 
 def many() -> int:
-    header = ["Steps of each", "1,000 series, s", "One as long as all, s", "Ratio", "Target"]
+    header = ["Steps", "Times", "1,000 series, s", "One as long as all, s", "Ratio", "Target"]
     report, fit = Report("Many hourly series", header), TimeSeriesDetector(by="site").fit
     fit(hourly_table(2, 200))
-    for n_steps in (200, 1000):
-        tables = hourly_table(1000, n_steps), hourly_table(1, 1000 * n_steps)
-        apart, whole = best_times(*(partial(fit, table) for table in tables))
-        ratio = apart / whole
-        report.row(
-            f"{n_steps:,}",
-            f"{apart:.2f}",
-            f"{whole:.2f}",
-            f"{ratio:.1f}",
-            report.target(ratio, most=2),
-        )
+    for n_steps, is_shared in (200, True), (1000, True), (200, False), (1000, False):
+        table = hourly_table(1000, n_steps)
+        if not is_shared:  # series with the same times share more of the work
+            table = table.with_columns(pl.col("at") + pl.duration(hours="site"))
+        apart, whole = best_times(partial(fit, table), partial(fit, hourly_table(1, len(table))))
+        target = report.target(apart / whole, most=2 if is_shared else None)
+        figures = f"{apart:.2f}", f"{whole:.2f}", f"{apart / whole:.1f}"
+        report.row(f"{n_steps:,}", "the same" if is_shared else "their own", *figures, target)
     return report.missed
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import xpod
+from tests.timeseries.test_default import CLEAN
 from xpod.timeseries import ARIMADetector, TimeSeriesDetector
 
 LENGTHS = {"north": 500, "south": 431, "east": 90, "west": 3, "new": 1}
@@ -36,6 +37,18 @@ def test_each_series_scores_as_it_does_alone(rng):
         np.testing.assert_allclose(scores[new.site == site], expected, atol=1e-9)
     only = detector.decision_function(new[new.site == "south"].assign(site=" SOUTH"))
     np.testing.assert_allclose(only, scores[new.site == "south"], atol=1e-9)
+
+
+def test_series_with_the_same_times_learn_nothing_from_each_other(rng, tmp_path):
+    values = {kind: np.asarray(make(rng), float)[::5] for kind, make in CLEAN.items()}
+    at = pd.date_range("2024", periods=400, freq="5h")
+    table = pd.concat(pd.DataFrame({"at": at, "kind": k, "v": v}) for k, v in values.items())
+    xpod.save(TimeSeriesDetector(by="kind").fit(table[table.index < 360]), tmp_path / "m")
+    scores = xpod.load(tmp_path / "m").decision_function(table[table.index >= 360])
+    for own, series in zip(scores.reshape(-1, 40), values.values(), strict=True):
+        series = pd.Series(series, at)
+        alone = TimeSeriesDetector().fit(series[:360])
+        np.testing.assert_allclose(own, alone.decision_function(series[360:]), atol=1e-9)
 
 
 def test_spans_are_ranked_together_and_never_leave_their_series(rng, tmp_path):

@@ -1,5 +1,6 @@
 """What is expected of one series, and its steps as departures from that on an even grid."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +50,11 @@ class Prepared(NamedTuple):
         first = self.slots.start if isinstance(self.slots, slice) else self.slots[0]
         return int(self.steps.z.shape[0] - first)
 
+    def of_channels(self, chosen: slice) -> "Prepared":
+        by_channel = (part[:, chosen] for part in self.steps[:-1])
+        is_drifting = None if self.is_drifting is None else self.is_drifting[chosen]
+        return Prepared(Steps._make([*by_channel, self.steps.doubt]), self.slots, is_drifting)
+
 
 @saved_as("record.series_tail")
 class Tail(NamedTuple):
@@ -95,6 +101,19 @@ class Baseline(NamedTuple):
     wait: float | None = None  # the usual time between steps
     run_limits: RunLimits | None = None
     tail: Tail | None = None
+
+    def of_channels(self, chosen: slice) -> "Baseline":
+        """Return the baseline that some of the channels would have by themselves."""
+        units, growth, rhythm, wait, limits, tail = self
+        rhythm = rhythm and rhythm._replace(week=rhythm.week[:, chosen])
+        return Baseline(
+            Units._make(part[chosen] for part in units),
+            growth[chosen] if growth is not None and growth[chosen].any() else None,
+            rhythm if rhythm and rhythm.week.any() else None,
+            wait,
+            limits and RunLimits._make(part[chosen] for part in limits),
+            tail and tail._replace(values=tail.values[:, chosen]),
+        )
 
     def prepare(self, readings: Readings, tail: Tail | None) -> Prepared:
         """Return a new series' steps, after those of `tail`."""
@@ -188,6 +207,17 @@ class Baseline(NamedTuple):
         baseline = cls(units, growth, rhythm, wait, limits, tail)
         prepared = baseline._prepared(values, clock, expected, runs)
         return baseline, prepared._replace(is_drifting=drift.is_drifting)
+
+
+def fit_side_by_side(series: Sequence[Readings]) -> list[tuple[Baseline, Prepared]]:
+    """Fit series with the same times as the channels of one. No channel depends on another."""
+    if len(series) == 1:
+        return [Baseline.fit(series[0])]
+    values = np.concat([own.values for own in series], axis=1)  # many series mean a frame
+    whole, prepared = Baseline.fit(Readings(values, series[0].clock))
+    width = values.shape[1] // len(series)
+    parts = (slice(first, first + width) for first in range(0, values.shape[1], width))
+    return [(whole.of_channels(part), prepared.of_channels(part)) for part in parts]
 
 
 def _like(array: HostArray, values: Array) -> Array:

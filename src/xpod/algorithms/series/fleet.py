@@ -12,7 +12,7 @@ import numpy as np
 
 from xpod._typing import Array, HostArray, Seed
 from xpod.algorithms.sampling import generator
-from xpod.algorithms.series.baseline import Baseline, Prepared, Readings, Steps
+from xpod.algorithms.series.baseline import Baseline, Prepared, Readings, Steps, fit_side_by_side
 from xpod.algorithms.series.clear import CLEAR, clear_sum
 from xpod.algorithms.series.consensus import Consensus
 from xpod.algorithms.series.features import PADDING
@@ -24,7 +24,7 @@ from xpod.engine.model import map_arrays
 from xpod.engine.runners import runner_for
 from xpod.savable import check_floats, check_integers, require, saved_as
 
-_STACKED_VALUES = 2**16
+_STACKED_VALUES, _LONGEST_SIDE_BY_SIDE = 2**16, 2**12
 _SHORTEST_ALONE = 8  # a series without times that is shorter is taken to continue the fit's
 _JOINT_STEPS, _SMOOTH_JOINT = 8, 3.0  # times the usual squared error
 _FAR = 1e12  # steps
@@ -63,8 +63,9 @@ class Fleet(NamedTuple):
             members = np.flatnonzero(self.cohort_of == cohort)
             places[members] = range(len(members))
         prepared, ends = zip(*map(self._prepare, series, numbers, places[numbers]), strict=True)
-        sizes = [own.steps.z.shape[0].bit_length() for own in prepared]
-        stacks = _stacks(list(zip(self.cohort_of[numbers], sizes, strict=True)), prepared)
+        values = [own.steps.z for own in prepared]
+        sizes = [z.shape[0].bit_length() for z in values]
+        stacks = _stacks(list(zip(self.cohort_of[numbers], sizes, strict=True)), values)
 
         def score_stack(members: list[int], executor: Executor) -> list[Judged]:
             own, chosen = [prepared[m] for m in members], [numbers[m] for m in members]
@@ -124,7 +125,9 @@ def fit(
 ) -> tuple[Fleet, list[Judged]]:
     """Return the model, and each series judged with every window left out of its own score."""
     drawn = int(generator(seed).integers(2**63))
-    baselines, prepared = map(list, zip(*map(Baseline.fit, series), strict=True))
+    alike = _stacks(list(map(_timing, series)), [own.values for own in series])
+    fitted = _in_order(alike, [fit_side_by_side([series[n] for n in own]) for own in alike])
+    baselines, prepared = map(list, zip(*fitted, strict=True))
     lengths = np.array([own.steps.z.shape[0] for own in prepared])
     plans = [Plan.for_length(length, window) for length in lengths.tolist()]
 
@@ -136,7 +139,7 @@ def fit(
         )
         return model, _unstacked(own, *judged)
 
-    stacks = _stacks(plans, prepared)
+    stacks = _stacks(plans, [own.steps.z for own in prepared])
     cohorts, by_stack = zip(*_each_stack(fit_stack, stacks, series, executor), strict=True)
     judged = _in_order(stacks, by_stack)
     cohort_of = _in_order(stacks, [[number] * len(own) for number, own in enumerate(stacks)])
@@ -150,15 +153,23 @@ def fit(
     return fleet, list(map(_scaled, judged, units))
 
 
+def _timing(readings: Readings) -> tuple[Any, ...]:
+    """Return what series with the same steps at the same times share."""
+    values, clock = readings
+    if values.shape[0] > _LONGEST_SIDE_BY_SIDE:
+        return (object(),)
+    return values.shape[0], *(times.tobytes() for times in clock or () if times is not None)
+
+
 def _scaled(judged: Judged, unit: float) -> Judged:
     return judged._replace(scores=judged.scores / float(unit))
 
 
-def _stacks(kinds: Sequence[Any], prepared: Sequence[Prepared]) -> list[list[int]]:
+def _stacks(kinds: Sequence[Any], values: Sequence[Array]) -> list[list[int]]:
     """Return the numbers of the series that go together: of one kind, and not too many."""
     stacks: dict[Any, list[list[int]]] = {}
-    for number, (kind, own) in enumerate(zip(kinds, prepared, strict=True)):
-        alike, (n_steps, n_channels) = stacks.setdefault(kind, [[]]), own.steps.z.shape
+    for number, (kind, own) in enumerate(zip(kinds, values, strict=True)):
+        alike, (n_steps, n_channels) = stacks.setdefault(kind, [[]]), own.shape
         if len(alike[-1]) * n_steps * n_channels >= _STACKED_VALUES:
             alike.append([])
         alike[-1].append(number)
