@@ -133,12 +133,16 @@ def test_a_file_with_a_wrong_value_is_refused_or_harmless(name):
         parent[key] = original
 
 
-def test_a_time_column_without_a_name_is_refused():
+@pytest.mark.parametrize(
+    ("place", "wrong", "message"),
+    [(("name", "at"), [], "time column has no name"), ((1, "<M8[us]"), "M8[as]", "unknown unit")],
+)
+def test_times_that_cannot_be_used_are_refused(place, wrong, message):
     tree, arrays = encode(TimeSeriesDetector().fit(as_frame(waves(20))))
     for parent, key in places(tree):
-        if (key, parent[key]) == ("name", "at"):
-            parent[key] = []
-    with pytest.raises(ValueError, match="time column has no name"):
+        if (key, parent[key]) == place:
+            parent[key] = wrong
+    with pytest.raises(ValueError, match=message):
         decode(tree, arrays, FORMAT_VERSION)
 
 

@@ -9,6 +9,7 @@ from xpod.savable import require, saved_as
 
 _MOST_INSERTED = 4  # for one pause, however long
 _MOST_SKIPPED = 1e9
+_UNITS = "W", "D", "h", "m", "s", "ms", "us", "ns"  # that NumPy can turn into seconds
 
 
 @saved_as("record.series_clock")
@@ -62,6 +63,8 @@ class Clock(NamedTuple):
             is_array = isinstance(times, np.ndarray) and times.dtype.kind in kinds
             is_whole = is_array and times.shape == (n_steps,) and np.isfinite(times).all()
             require(is_whole, "the latest times are missing")
+            is_known = times.dtype.kind not in "mM" or np.datetime_data(times.dtype)[0] in _UNITS
+            require(is_known, "the latest times have an unknown unit")
 
 
 class Grid(NamedTuple):
