@@ -83,7 +83,7 @@ def fit(
 
     def draw(rng: np.random.Generator, n_real: int) -> tuple[HostArray | None, ...]:
         first = (
-            draw_statistics(rng, n_real, rows.shape),
+            draw_statistics(rng, n_real, rows.shape, is_rough=k == 1),
             draw_samples(rng, n_real, sample_size, n_trees),
         )
         cuts, columns = (n_trees, _count_nodes(min(sample_size, n_real)), k), None
@@ -120,9 +120,9 @@ def fit(
 
 
 def sampled_rows(shape: tuple[int, int], seed: int, n_trees: int, sample_size: int) -> HostArray:
-    """Return the rows of each tree of a fit with this seed, by making its first draws again."""
+    """Return the rows of each tree of a plain forest, by making its first draws again."""
     rng = generator(seed)
-    draw_statistics(rng, shape[0], shape)
+    draw_statistics(rng, shape[0], shape, is_rough=True)
     return draw_samples(rng, shape[0], sample_size, n_trees)
 
 

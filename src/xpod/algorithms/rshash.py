@@ -144,11 +144,8 @@ def _draw(
     shape: tuple[int, int], sizes: _Sizes, rng: np.random.Generator, n_real: int
 ) -> tuple[HostArray, ...]:
     """Return the positions for the column statistics, and then the fields of `_Draws`."""
-    count, n_features, for_statistics = (
-        sizes.components,
-        shape[1],
-        draw_statistics(rng, n_real, shape),
-    )
+    count, n_features = sizes.components, shape[1]
+    for_statistics = draw_statistics(rng, n_real, shape, is_rough=True)
     real = _sizes(count, min(sizes.size, n_real), n_features)
     cells = _draw_cells(rng, real, n_features)
     while 0 < real.capacity <= np.prod(cells[-1], axis=1, dtype=np.int64).sum():

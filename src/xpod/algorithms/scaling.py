@@ -18,6 +18,7 @@ from xpod.kernels.scaling import Scaling, centred
 _MOST_ROWS = 10_000
 _MOST_VALUES = 2**20
 _CENTRE_ROWS = 512
+_ROUGHNESS = 6  # times fewer rows, in a wide table
 _CACHED_VALUES = 2**15
 
 
@@ -38,13 +39,19 @@ def statistics_positions(rows: Rows, seed: Seed) -> Array:
     return drawn(seed, rows, lambda rng, n_real: (draw_statistics(rng, n_real, rows.shape),))[0]
 
 
-def draw_statistics(rng: np.random.Generator, n_real: int, shape: tuple[int, int]) -> HostArray:
-    """Draw those positions, for a table of `shape` with `n_real` rows that count."""
-    return draw_samples(rng, n_real, _statistics_size(shape), 1)[0]  # type: ignore[no-any-return]
+def draw_statistics(
+    rng: np.random.Generator, n_real: int, shape: tuple[int, int], *, is_rough: bool = False
+) -> HostArray:
+    """Draw those positions, for a table of `shape` with `n_real` rows that count.
+
+    Rough ones serve a model that scores alike in any units, which only keep its values in range.
+    """
+    return draw_samples(rng, n_real, _statistics_size(shape, is_rough), 1)[0]  # type: ignore[no-any-return]
 
 
-def _statistics_size(shape: tuple[int, int]) -> int:
-    return min(shape[0], _MOST_ROWS, max(_CENTRE_ROWS, _MOST_VALUES // shape[1]))
+def _statistics_size(shape: tuple[int, int], is_rough: bool = False) -> int:
+    enough = max(_CENTRE_ROWS, _MOST_VALUES // shape[1])
+    return min(shape[0], _MOST_ROWS, enough // _ROUGHNESS if is_rough else enough)
 
 
 def scaling_of(rows: Rows, sample: Array, *, standardize: bool) -> Scaling:
