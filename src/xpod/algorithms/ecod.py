@@ -79,15 +79,12 @@ def fit(rows: Rows, executor: Executor, *, seed: Seed, max_samples: int | None) 
     scaling = scaling_of(rows, rows.take(for_statistics), standardize=True)
     # With powers of two, a value meets its stored copies exactly in float32 too.
     scaling = scaling._replace(factor=np.ldexp(0.5, np.frexp(scaling.factor)[1]))
-    values = np.empty((n_features, size))
-    step = max(1, _VALUES_AT_ONCE // n_features)
-
-    def fill(start: int) -> None:
-        values[:, start : start + step] = rescale(sample[start : start + step], scaling).T
-
-    run_in_threads(fill, range(0, size, step), executor.n_jobs)
-    threads = executor.n_jobs if values.size > _VALUES_AT_ONCE else 1
-    is_symmetric = map_in_threads(lambda column: _sort(values[column]), range(n_features), threads)
+    values = _sorted_columns(sample, scaling, executor.n_jobs)
+    is_symmetric = map_in_threads(
+        lambda column: _has_no_skew(values[column]),
+        range(n_features),
+        _jobs(values, executor.n_jobs),
+    )
     model = ECODModel(scaling, SortedColumns(values), np.array(is_symmetric, float), np.ones(()))
 
     def training_scores() -> Array:
@@ -100,9 +97,29 @@ def fit(rows: Rows, executor: Executor, *, seed: Seed, max_samples: int | None) 
     return Fit(model, training_scores)
 
 
-def _sort(column: HostArray) -> bool:
-    """Sort a column in place, and return whether it has no skew."""
-    column.sort()
+def _sorted_columns(sample: HostArray, scaling: Scaling, n_jobs: int | None) -> HostArray:
+    """Return (columns, rows) in the model's units. float32 is sorted as it is, in half the time."""
+    size, n_features = sample.shape
+    values, step = np.empty((n_features, size)), max(1, _VALUES_AT_ONCE // n_features)
+    given = np.empty_like(values, np.float32) if sample.dtype == np.float32 else values
+
+    def fill(start: int) -> None:
+        given[:, start : start + step] = sample[start : start + step].T
+
+    def convert(start: int) -> None:
+        values[:, start : start + step] = rescale(given[:, start : start + step].T, scaling).T
+
+    run_in_threads(fill, range(0, size, step), n_jobs)
+    run_in_threads(lambda column: given[column].sort(), range(n_features), _jobs(values, n_jobs))
+    run_in_threads(convert, range(0, size, step), n_jobs)
+    return values
+
+
+def _jobs(values: HostArray, n_jobs: int | None) -> int | None:
+    return n_jobs if values.size > _VALUES_AT_ONCE else 1
+
+
+def _has_no_skew(column: HostArray) -> bool:
     mean = column.sum() / len(column)
     reach, skew, size = max(mean - column[0], column[-1] - mean) or 1.0, 0.0, 0.0
     for start in range(0, len(column), _VALUES_AT_ONCE):
