@@ -11,6 +11,7 @@ import numpy as np
 from bench.peers import gaussian
 from bench.timing import Report, best_times
 from xpod.kernels.cpu.compiling import padded
+from xpod.kernels.cpu.heaps import live_nodes
 from xpod.kernels.cpu.vectors import REGISTER_BYTES, gather, load, multiply_add, registers, store
 from xpod.registry import DETECTORS
 
@@ -57,20 +58,26 @@ def main():
         "gathered values": partial(gathers, table, places, out),
     }
     X = gaussian(500_000, WIDTH)
+    detectors = {
+        name: DETECTORS[name](random_state=0, n_jobs=1).fit(X)
+        for name in ("eif", "iforest", "rshash", "lesinn")
+    }
+    oblique, plain = (
+        live_nodes(detectors[name].model_.trees.leaves) for name in ("eif", "iforest")
+    )
+    # The cuts of a level are met in groups that fill a register.
+    groups = sum((-(-oblique[:, 2**at : 2 << at].sum(axis=1) // LANES)).sum() for at in range(8))
     # What a row takes of the scarcest kind, with default sizes.
     needs = {
-        "eif": (
-            "vector loads",
-            100 * 8 * 2 * WIDTH // LANES,
-        ),  # a normal and the row, each level
-        "iforest": ("gathered values", 100 * 4),  # the upper four levels are blended instead
+        "eif": ("vector loads", groups * WIDTH // LANES),  # the row, for each group
+        "iforest": ("vector loads", plain.sum() // LANES),  # a column for each cut
         "rshash": ("gathered values", 100),
         "lesinn": ("vector multiply-adds", 50 * 8 * WIDTH // LANES),
     }
     header = ["Detector", "Bound by", "For each row", "Limit, billion/s", "Share reached"]
     report = Report("One thread, 16 float32 columns", header)
     for name, (kind, count) in needs.items():
-        detector, done = DETECTORS[name](random_state=0, n_jobs=1).fit(X), loops[kind]()
+        detector, done = detectors[name], loops[kind]()
         seconds, loop = best_times(partial(detector.decision_function, X), loops[kind], rounds=4)
         limit = done / loop
         report.row(

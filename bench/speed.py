@@ -22,13 +22,9 @@ TARGETS = {
     ("eif", "float32"): (15, 50, 15),
     ("eif", "float64"): (10, 10, 10),
     ("eif", "portable"): (2, 2, 2),
-    ("eif", "jax.jit"): (2, 2, 2),
     ("iforest", "float32"): (4, 10, 4),
-    ("iforest", "jax.jit"): (None, None, None),
     ("rshash", "float32"): (12, 45, 12),
-    ("rshash", "jax.jit"): (None, 1, None),
     ("lesinn", "float32"): (8, 12, 3),
-    ("lesinn", "jax.jit"): (None, 3, None),
 }
 SMALL_JOBS = [
     ("iforest", "score", 1, 16),
@@ -37,16 +33,11 @@ SMALL_JOBS = [
     ("lesinn", "score", 5000, 1500),
 ]
 MILLION = 1_000_000
-SLOW_ROWS = 200_000  # for isotree, whose rate is level long before
+SLOW_ROWS = 50_000  # for isotree and the Array API form, whose rates are level long before
 
 
 def scoring(detector, path, X):
-    """Return a call that scores X on a path, and waits for the result."""
-    if path == "jax.jit":
-        import jax
-
-        compiled, rows = jax.jit(detector.decision_function), jax.device_put(X)
-        return lambda: compiled(rows).block_until_ready()
+    """Return a call that scores X on a path."""
 
     def score():
         with xpod.config_context(fused=path != "portable"):
@@ -72,7 +63,8 @@ def headline():
     report = Report("Scoring a million rows", header)
     for (name, path), targets in TARGETS.items():
         for width, least in zip((8, 16, 64), targets, strict=True):
-            X = peers.gaussian(MILLION, width, np.float64 if path == "float64" else np.float32)
+            n_rows = SLOW_ROWS if path == "portable" else MILLION
+            X = peers.gaussian(n_rows, width, np.float64 if path == "float64" else np.float32)
             ours, theirs = rates(name, path, X)
             cells = f"{ours / 1e3:,.0f}", PEERS[name].__name__, f"{theirs / 1e3:,.0f}"
             ratio = ours / theirs

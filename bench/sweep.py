@@ -1,4 +1,4 @@
-"""Every detector on shapes and interfaces that nothing is tuned to: python -m bench.sweep [PART].
+"""Shapes and interfaces that nothing is tuned to: python -m bench.sweep [PART [NAME ...]].
 
 A cell is the peer's time over ours, so below 1 is a miss, unless its table says otherwise.
 """
@@ -64,7 +64,8 @@ def ratios(name, X, **sizes):
     return [theirs * len(X) / len(few) / mine for mine, theirs in (fits, scores)]
 
 
-def shapes():
+def shapes(names):
+    names = [name for name in names if name != "context"]  # which has no peer
     usual = peers.gaussian(50_000, 37)
     cases = {
         "1 x 37": lambda: usual[:1],
@@ -78,24 +79,24 @@ def shapes():
         "Fortran order": lambda: np.asfortranarray(usual),
         "99% duplicates": lambda: usual[np.arange(50_000) % 500],
     }
-    report = Report("Fit / score, over the peer", ["Input", *DETECTORS])
+    report = Report("Fit / score, over the peer", ["Input", *names])
 
-    def row(label, X, names, **sizes):
-        pairs = {name: ratios(name, X, **sizes) for name in names}
+    def row(label, X, suited, **sizes):
+        pairs = {name: ratios(name, X, **sizes) for name in names if name in suited}
         report.missed += sum(min(pair) < 1 for pair in pairs.values())
-        cells = ("{:.1f} / {:.1f}".format(*pairs[n]) if n in pairs else "" for n in DETECTORS)
+        cells = ("{:.1f} / {:.1f}".format(*pairs[n]) if n in pairs else "" for n in names)
         report.row(label, *cells)
 
     for label, make in cases.items():
         X = make()
         # PyOD's CBLOF gives up on one cluster, and its MCD takes hours on 1,500 columns.
-        row(label, X, [n for n in DETECTORS if n != "cblof" and (n != "mcd" or X.shape[1] < 100)])
+        row(label, X, [n for n in names if n != "cblof" and (n != "mcd" or X.shape[1] < 100)])
     row("1,000 members", usual[:20_000], ENSEMBLES, n_trees=1000)
     row("max_samples=10,000", usual, ["rshash", "eif", "iforest"], sample_size=10_000)
     return report.missed
 
 
-def interfaces():
+def interfaces(names):
     import dask.array as da
     import jax
     import pandas as pd
@@ -107,7 +108,8 @@ def interfaces():
     report = Report(
         "Time over decision_function on NumPy", ["Detector", *header, "Save, load (ms)"]
     )
-    for name, make in DETECTORS.items():
+    for name in names:
+        make = DETECTORS[name]
         detector = make(random_state=0).fit(X[:2000] if name in NEIGHBOURS else X)
         score = detector.decision_function
         calls = [lambda table=table, score=score: np.asarray(score(table)) for table in tables]
@@ -123,10 +125,11 @@ def interfaces():
     return 0
 
 
-def growth():
+def growth(names):
     report = Report("Fitting ten times the rows", ["Detector", "Time", "Memory", "Target"])
     tables = peers.gaussian(700_000, 5), peers.gaussian(7_000_000, 5)
-    for name, make in DETECTORS.items():
+    for name in names:
+        make = DETECTORS[name]
         detector = make(random_state=0, **({"max_samples": 2000} if name in NEIGHBOURS else {}))
         times = best_times(*(partial(detector.fit, X) for X in tables), seconds=1)
         peaks = []
@@ -144,6 +147,8 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (shapes, interfaces, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=list(parts))
-    chosen = parser.parse_args().part
+    parser.add_argument("names", nargs="*", metavar="NAME", default=list(DETECTORS))
+    options = parser.parse_args()
     warnings.simplefilter("ignore")
-    sys.exit(any([part() for name, part in parts.items() if chosen in (None, name)]))  # noqa: C419
+    missed = [part(options.names) for name, part in parts.items() if options.part in (None, name)]
+    sys.exit(any(missed))
