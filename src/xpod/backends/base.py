@@ -198,6 +198,10 @@ class Backend:
         """Return a matrix product at the full precision of the type."""
         return left @ right
 
+    def coarse_matmul(self, left: Array, right: Array) -> Array:
+        """Return the product of float32 matrices that TF32 holds exactly, so it may be used."""
+        return self.matmul(left, right)
+
     def lowest(self, values: Array, axis: int) -> Array:
         return self.xp.min(values, axis=axis)
 

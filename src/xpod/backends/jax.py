@@ -119,7 +119,8 @@ class JaxBackend(Backend):
         from xpod.backends.cupy import CupyBackend
 
         CupyBackend.holding(array).synchronize()  # JAX may free the rows once they are given back
-        return jnp.from_dlpack(array, copy=True)
+        # A copy, so that CuPy's pool can have its memory back. from_dlpack makes none on a card.
+        return jax.device_put(jnp.from_dlpack(array), may_alias=False).block_until_ready()
 
     def is_half(self, array: Array) -> bool:
         return array.dtype.itemsize < 4 and bool(jnp.issubdtype(array.dtype, jnp.floating))
@@ -130,7 +131,8 @@ class JaxBackend(Backend):
 
     @property
     def scratch_bytes(self) -> int:
-        return get_config().working_bytes // (1 if self.is_accelerator else 4)  # XLA keeps few
+        config = get_config()  # XLA keeps few intermediates
+        return config.gpu_working_bytes if self.is_accelerator else config.working_bytes // 4
 
     def from_host(self, array: HostArray) -> Array:
         array = self._narrowed(array)
@@ -214,6 +216,10 @@ class JaxBackend(Backend):
 
     def matmul(self, left: Array, right: Array) -> Array:
         return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)  # not TF32
+
+    def coarse_matmul(self, left: Array, right: Array) -> Array:
+        is_card = self.is_accelerator and jax.default_backend() == "gpu"  # a TPU would keep 8 bits
+        return jnp.matmul(left, right, precision="tensorfloat32" if is_card else "highest")
 
     def lowest(self, values: Array, axis: int) -> Array:
         return by_halves(jnp.minimum, values, axis)

@@ -68,7 +68,8 @@ class TorchBackend(Backend):
 
     @property
     def scratch_bytes(self) -> int:
-        return get_config().working_bytes // (1 if self.is_accelerator else 8)
+        config = get_config()
+        return config.gpu_working_bytes if self.is_accelerator else config.working_bytes // 8
 
     @property
     def lender(self) -> Backend | None:

@@ -31,7 +31,8 @@ class Coarse(NamedTuple):
 
     def keys(self, points: "Coarse") -> Array:
         """Return (rows, points): with a row's floor, a lower bound on a squared distance."""
-        return points.floors - 2 * backend_for(self.values).matmul(self.values, points.values.T)
+        products = backend_for(self.values).coarse_matmul(self.values, points.values.T)
+        return points.floors - 2 * products
 
     def bars(self, squares: Array) -> Array:
         """Return the highest keys (rows, any) of points within the given squared distances."""
