@@ -1,8 +1,9 @@
 """CuPy on one card, and on the caller's stream."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from types import ModuleType, SimpleNamespace
 from typing import Any, Self
 
@@ -13,6 +14,9 @@ import numpy as np
 from xpod._typing import Array, DType, HostArray
 from xpod.backends.base import FLOAT64, Backend
 from xpod.config import get_config
+
+_TALL = 2**16
+_TF32_TENSOR_OP_MATH = 3  # of cublasMath_t; CuPy has no name for it
 
 
 def _clip(x: Array, /, min: Any = None, max: Any = None) -> Array:
@@ -34,8 +38,25 @@ def _astype(x: Array, dtype: DType, /, **options: Any) -> Array:
     return compat.astype(x, dtype, **options)
 
 
+def _in_two_steps(reduce: Callable[..., Array], combine: Callable[..., Array]) -> Any:
+    """Reduce a tall matrix by groups of rows. CuPy gives a few results only a few threads."""
+
+    def reduced(x: Array, /, *, axis: Any = None, **options: Any) -> Array:
+        if axis != 0 or x.ndim != 2 or not x.shape[0] >= _TALL > 64 * x.shape[1] > 0:
+            return reduce(x, axis=axis, **options)
+        size = math.isqrt(x.shape[0])
+        whole = x.shape[0] - 1 - (x.shape[0] - 1) % size
+        parts = reduce(x[:whole].reshape(-1, size, x.shape[1]), axis=1), reduce(x[whole:], axis=0)
+        return combine(cupy.vstack(parts), axis=0, **options)
+
+    return reduced
+
+
 xp = ModuleType(compat.__name__)
 vars(xp).update(vars(compat), astype=_astype, clip=_clip)
+for _name in "min", "max", "sum", "all", "any", "count_nonzero":
+    _last = compat.sum if _name == "count_nonzero" else getattr(compat, _name)
+    setattr(xp, _name, _in_two_steps(getattr(compat, _name), _last))
 
 
 class CupyBackend(Backend):
@@ -85,7 +106,7 @@ class CupyBackend(Backend):
 
     @property
     def scratch_bytes(self) -> int:
-        return get_config().working_bytes
+        return get_config().gpu_working_bytes
 
     def from_host(self, array: HostArray) -> Array:
         with self.active():
@@ -104,6 +125,18 @@ class CupyBackend(Backend):
         with self.active():
             return array.take(indices, axis=0)
 
+    def coarse_matmul(self, left: Array, right: Array) -> Array:
+        if (cublas := _cublas()) is None:
+            return left @ right
+        # Each thread has its own handle. CuPy's switch for TF32 would reach every thread.
+        handle = cupy.cuda.Device().cublas_handle
+        mode = cublas.getMathMode(handle)
+        cublas.setMathMode(handle, _TF32_TENSOR_OP_MATH)
+        try:
+            return left @ right
+        finally:
+            cublas.setMathMode(handle, mode)
+
     def erf(self, values: Array) -> Array:
         from cupyx.scipy.special import erf
 
@@ -117,6 +150,15 @@ class CupyBackend(Backend):
             ordered = cupy.sort(values)
         self.synchronize()  # it is kept, for any stream
         return ordered
+
+
+@cache
+def _cublas() -> ModuleType | None:
+    """Load cuBLAS, which takes a while. If it is missing, it is for a product to say so."""
+    try:
+        return cupy.cuda.cublas  # type: ignore[no-any-return]
+    except ImportError:
+        return None
 
 
 @contextmanager

@@ -18,11 +18,14 @@ SIZES = {
     "tiles": {
         "_THREADS": (16, 8, 4),
         "_USUAL_THREADS": 4,
+        "_SHARED_BYTES": 3072,
         "_TILE_BYTES": 1024,
         "_STAGED_BYTES": 128,
     },
     "checking": {"_GIVEN_ROWS": 2, "_MADE_UP_ROWS": 3, "CHECKED_ENTRIES": 10},
     "sifting": {"_CHUNK": 3 * WARP},
+    "trees": {"_MOST_STAGED": 2, "_IN_STEP": 2},
+    "scanning": {"_STEP": 2, "_SLACK": 1},
     "neighbours": {"_MANY_ROWS": 30, "_BUSY_WARPS": 30, "_FEWEST_POINTS": 8},
 }
 _thread = threading.local()

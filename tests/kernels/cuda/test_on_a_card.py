@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 
 import xpod
 from tests.detectors.variants import VARIANTS
@@ -85,7 +86,8 @@ def test_two_threads_stream_through_one_detector(card, name, rng, monkeypatch):
 def test_denormals_are_widened_exactly(card):
     values = np.float32([1e-45, -3e-39, 0, -0.0, 1.2e-38, -7.5, np.inf, np.nan])
     widened = backend_for(card(values)).xp.astype(card(values), np.float64)
-    assert card.host(widened).tobytes() == values.astype(np.float64).tobytes()
+    assert_array_equal(card.host(widened), values.astype(np.float64), strict=True)
+    assert_array_equal(np.signbit(card.host(widened)[:-1]), np.signbit(values[:-1]))
 
 
 def test_the_callers_stream_and_device_are_kept(card, rng):
@@ -123,3 +125,35 @@ def test_dask_blocks_stay_on_the_card(card, rng):
     lazy = da.from_array(cupy.asarray(X), chunks=(2000, 4), asarray=False)
     detector = xpod.LeSiNNDetector(random_state=0).fit(lazy)
     assert_parity(detector.decision_function(lazy).compute().get(), detector.decision_function(X))
+
+
+@pytest.mark.parametrize("name", ["min", "max", "sum", "all", "any", "count_nonzero"])
+def test_tall_columns_are_reduced_whole(card, name, rng):
+    X = np.c_[rng.integers(9, size=70_225), np.ones(70_225), np.zeros(70_225)]
+    X[-1] = -1, 0, 20
+    reduce = getattr(backend_for(card(X)).xp, name)
+    assert_array_equal(reduce(card(X), axis=0).get(), getattr(np, name)(X, axis=0), strict=True)
+
+
+def test_wide_neighbours_are_exact_and_leave_other_products_precise(card, rng):
+    size = 300 if card.is_stand_in else 20_000
+    centres = rng.normal(size=(3, 384)) * 30  # tight clusters, where a product cancels most
+    X = (centres[np.arange(size) % 3] + rng.normal(size=(size, 384))).astype(np.float32)
+    detector = xpod.KNNDetector().fit(X[size // 10 :])
+    expected = detector.decision_function(X[: size // 10])
+    assert_allclose(detector.decision_function(card(X[: size // 10])).get(), expected, rtol=2e-6)
+    product = card(X[:256]) @ card(np.eye(384, dtype=np.float32))
+    assert_array_equal(product.get(), X[:256])
+
+
+def test_pinned_rows_are_read_where_they_lie(card, rng, monkeypatch):
+    import cupyx
+
+    X = rng.standard_normal((3001, 16), np.float32)
+    detector = xpod.LeSiNNDetector(backend="cupy").fit(X)
+    expected, pinned = detector.decision_function(X), cupyx.empty_like_pinned(X)
+    pinned[...] = X
+    monkeypatch.setattr(LANE_BYTES, X.nbytes // 3)
+    if not card.is_stand_in:  # which cannot tell pinned memory
+        monkeypatch.delattr(cupyx, "empty_pinned")
+    assert_array_equal(detector.decision_function(pinned), expected)

@@ -79,7 +79,7 @@ class Categories(NamedTuple):
 
     @property
     def cost(self) -> Cost:
-        return Cost(4000 * self.count, 1, self.count, held=16 * self.count)
+        return Cost(4000 * self.count, 1, self.count, held=16 * self.count, has_cuda_form=True)
 
     def entries(self, slots: Array, z: Array, is_gap: Array) -> Array:
         """Return the entries of each cell's partners, given the row's numbers."""

@@ -121,8 +121,9 @@ class Numbers(NamedTuple):
 
     @property
     def cost(self) -> Cost:
-        trees, held = self.corrections.cost, 24 * self.count
-        return Cost(self.count * (2 * trees.work + 2000), trees.members, self.count * 4, held=held)
+        trees, count = self.corrections.cost, self.count
+        work = count * (2 * trees.work + 2000)
+        return trees._replace(work=work, width=4 * count, held=24 * count)
 
     def judge(self, z: Array, is_gap: Array, slots: Array | None) -> Judged:
         """Judge numbers in the model's units, beside the slots of the row's categories."""

@@ -95,7 +95,7 @@ def sift_in_parts(
     for first in range(0, points.shape[0], tile):
         some = stored.values[first : first + tile]
         sizes = np.int64(n_lists), *map(np.int32, (parts, first, some.shape[0]))
-        products = backend.matmul(rows.values, some.T).reshape(-1)
+        products = backend.coarse_matmul(rows.values, some.T).reshape(-1)
         start(built, n_lists * WARP, products, *sizes, *given, *kept)
         del products  # so that the next takes its memory
     return lists

@@ -14,8 +14,8 @@ from xpod.kernels.fusion import once_per_record
 from xpod.kernels.scaling import Scaling, value_limit
 from xpod.kernels.steps import rescaled
 
-# A block gets 48 KiB of shared memory, and needs some for the values of each row.
-_TILE_BYTES, _STAGED_BYTES = 32 * 1024, 4 * 1024
+# A block's shared memory, and the parts for its rows and for a piece of the model.
+_SHARED_BYTES, _TILE_BYTES, _STAGED_BYTES = 48 * 1024, 32 * 1024, 4 * 1024
 _THREADS = (512, 256, 128, 64, 32)
 _USUAL_THREADS = 128
 _LOAD_BYTES = 16  # the widest load
@@ -43,6 +43,12 @@ class Tile(NamedTuple):
         threads = min(rows, _USUAL_THREADS) if shares_loads else rows
         return cls(dtype, width, threads, rows, bool(fitting))
 
+    @property
+    def spare_bytes(self) -> int:
+        """The shared memory that is left beside the rows and one total for each."""
+        values = (self.width * self.is_shared + 1) * self.rows
+        return _SHARED_BYTES - values * int(self.dtype.itemsize)
+
     def staging(self, width: int) -> tuple[int, int]:
         """Return how many points of `width` values are staged at once, and their stride."""
         stride = width + -width % (_LOAD_BYTES // self.dtype.itemsize)
@@ -56,7 +62,8 @@ class TileSteps(NamedTuple):
     row_of: Any  # (slot) -> its row, which may lie past the last
     load_rows: Any  # (X, n_rows, units, tile, totals) -> base; totals: 0, or NaN if not finite
     shrink_rows: Any  # (tile, shrinks), as in `kernels.distances.shrunk_rows`
-    stage: Any  # (source, start, count, staged): the block copies values to shared memory
+    copy: Any  # (source, start, count, staged): the block copies values to shared memory
+    stage: Any  # the same between two barriers
     store_rows: Any  # (totals, n_rows, scores)
     each: int  # the rows of a thread
 
@@ -119,10 +126,15 @@ def tile_steps(layout: Tile) -> TileSteps:
             shrinks[slot] = shrink
 
     @device_rawkernel
+    def copy(source: Array, start: Any, count: Any, staged: Any) -> None:
+        for first in range(0, count, threads):
+            if first + slot_of(0) < count:
+                staged[first + slot_of(0)] = source[start + first + slot_of(0)]
+
+    @device_rawkernel
     def stage(source: Array, start: Any, count: Any, staged: Any) -> None:
         jit.syncthreads()
-        for at in range(slot_of(0), count, threads):
-            staged[at] = source[start + at]
+        copy(source, start, count, staged)
         jit.syncthreads()
 
     @device_rawkernel
@@ -131,7 +143,7 @@ def tile_steps(layout: Tile) -> TileSteps:
             if row_of(slot_of(own)) < n_rows:
                 scores[row_of(slot_of(own))] = totals[slot_of(own)]
 
-    return TileSteps(slot_of, row_of, load_rows, shrink_rows, stage, store_rows, each)
+    return TileSteps(slot_of, row_of, load_rows, shrink_rows, copy, stage, store_rows, each)
 
 
 def for_staging(points: Array, stride: int) -> Array:
