@@ -28,6 +28,7 @@ from xpod.savable import check_integers, saved_as
 _LOG_HALF = -math.log(2)
 # With this many rows for each sampled one, leaving a row out would not move its score.
 _RARELY_SAMPLED = 16
+_THREADED_TERMS = 2**13  # in a level of an oblique tree
 
 
 @saved_as("record.forest")
@@ -110,8 +111,10 @@ def fit(
             return grow_along_axes(X, scaling, members, size, Draws(*own))
         return grow_obliquely(rescale(take(X, members), scaling), size, Draws(*own))
 
+    # Small oblique trees are many short NumPy calls, for which threads only wait on each other.
+    n_jobs = 1 if k > 1 and sample_size * k < _THREADED_TERMS else executor.n_jobs
     cuts, offsets, sizes, reached = runner_for(rows.fit_backend).map_members(
-        grow, draws, width, executor.n_jobs
+        grow, draws, width, n_jobs
     )
     leaves = _relative_lengths(offsets, sizes, size, 0, stays_inside=False)
     trees = Trees(cuts, None, offsets, leaves) if k == 1 else Trees(draws[1], cuts, offsets, leaves)

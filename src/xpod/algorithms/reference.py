@@ -15,8 +15,9 @@ from xpod.engine.checks import check_choice, check_model_size
 from xpod.engine.executor import Executor
 from xpod.engine.scorer import Scorer
 from xpod.kernels.ensembles import Cost
+from xpod.kernels.fingerprints import fingerprints
 from xpod.kernels.neighbours import Reference, neighbours
-from xpod.kernels.scaling import Scaling
+from xpod.kernels.scaling import Scaling, no_scaling
 
 MOST_POINTS = 2**24  # float32 holds their positions
 
@@ -87,12 +88,6 @@ class Kept(NamedTuple):
         return np.where((room > 0) & np.isfinite(grown), grown, distances).astype(distances.dtype)
 
 
-def comparable(X: HostArray) -> HostArray:
-    """Return one value for each row, equal where the rows are, which `numpy.unique` takes."""
-    X = np.add(X, 0.0, order="C")  # -0.0 becomes 0.0
-    return X.view(f"V{X[0].nbytes}")[:, 0]
-
-
 def check_kept(size: int, n_features: int, per_point: int, remedy: str) -> None:
     """Refuse to keep so many rows, each with `per_point` more values."""
     if size > MOST_POINTS:
@@ -123,11 +118,14 @@ def keep_rows(
     # A fixed seed: without max_samples, nothing about the result is random.
     space = fit_space(shaping, statistics_positions(shaping, 0), metric, standardize=standardize)
     sample = rows.take(sampled)
-    points = space.points(sample)
+    points = np.ascontiguousarray(space.points(sample))
+    keys = np.ascontiguousarray(fingerprints(points, no_scaling(points.shape[1]))).view(np.int64)
     _, first, which, counts = np.unique(
-        comparable(points), return_index=True, return_inverse=True, return_counts=True
+        keys[:, 0], return_index=True, return_inverse=True, return_counts=True
     )
     order = np.argsort(first)
     first, point_of = first[order], np.argsort(order)[which]
     counts = counts[order].astype(np.int32)
-    return Kept(space, Reference(points[first]), sample[first], counts, sampled, point_of)
+    if len(first) < size:
+        points, sample = points[first], sample[first]
+    return Kept(space, Reference(points), sample, counts, sampled, point_of)
