@@ -20,12 +20,15 @@ from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-SECONDS, TEST_SHARE = 465, 0.65
+SECONDS, TEST_SHARE, GRACE = 465, 0.65, 5
 TOOLS = ("cupy", "pytest", "xdist", "hypothesis")
 # A kernel that fails its first check only warns.
 PYTEST = "-m", "pytest", "-q", "--tb=short", "-W", "error:The CUDA kernel", "-p", "no:cacheprovider"
+PYTEST += "--disable-plugin-autoload", "-p", "xdist"  # a shared machine may have any others
 PARITY = "tests/detectors/test_parity.py::test_fit_and_score"
 JAX_ON_A_CARD = "tests/backends/test_jax_callback.py::test_jax_on_a_card_reaches_the_cuda_kernels"
+SERIES = "tests/timeseries/test_default.py"
+SERIES += "::test_every_library_follows_a_drift_with_gaps_as_numpy_does"
 SMALL_CASES = "tests/kernels/cuda/test_kernels.py"
 INTERFACES = "-m", "bench.interfaces", "--card", "rshash", "lesinn", "eif", "knn"
 
@@ -75,13 +78,13 @@ def runs_on_a_card(files):
     else:
         print("Not run, as it is not on the PATH: compute-sanitizer.", flush=True)
     if error_of("import jax; jax.devices('cuda')") is None:
-        for name, more in ("jax32", [JAX_ON_A_CARD]), ("jax32-portable", []), ("jax64", []):
+        for name, more in ("jax32", [JAX_ON_A_CARD, SERIES]), ("jax32-portable", []), ("jax64", []):
             jax = {"XPOD_TEST_BACKENDS": name, "JAX_PLATFORMS": "cuda,cpu"}
             yield name, [*tests, PARITY, *more], jax
     else:
         print("Not run, as it is not installed with CUDA: JAX.", flush=True)
     if error_of("import torch; torch.zeros(1, device='cuda')") is None:
-        yield "torch-cuda", [*tests, PARITY], cupy | {"XPOD_TEST_BACKENDS": "torch-cuda"}
+        yield "torch-cuda", [*tests, PARITY, SERIES], cupy | {"XPOD_TEST_BACKENDS": "torch-cuda"}
     else:
         print("Not run, as it is not installed with CUDA: PyTorch.", flush=True)
 
@@ -97,6 +100,7 @@ def environment(**variables):
     paths = [ROOT / "src", ROOT, *filter(None, [os.environ.get("PYTHONPATH")])]
     shared = {
         "PYTHONPATH": os.pathsep.join(map(str, paths)),
+        "PYTHONUNBUFFERED": "1",
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     }
     return os.environ | shared | variables
@@ -113,15 +117,24 @@ def run_together(runs, deadline):
                     command, cwd=ROOT, env=environment(**variables), **options
                 )
         try:
-            while time.monotonic() < deadline and any(p.poll() is None for p in running.values()):
-                time.sleep(0.1)
+            late = unfinished(running, deadline - GRACE)
+            for process in late.values():
+                os.killpg(process.pid, signal.SIGINT)  # pytest then tells what has failed so far
+            unfinished(late, deadline)
         finally:
-            for name, process in running.items():
-                if is_late := process.poll() is None:
-                    os.killpg(process.pid, signal.SIGKILL)  # with its workers
-                is_fine, printed = process.wait() == 0, Path(folder, name).read_text("utf-8")
-                results[name] = is_fine, printed + "\nStopped: out of time." * is_late
+            for process in unfinished(running, 0).values():
+                os.killpg(process.pid, signal.SIGKILL)  # with its workers
+        for name, process in running.items():
+            is_fine, printed = process.wait() == 0, Path(folder, name).read_text("utf-8")
+            results[name] = is_fine, printed + "\nStopped: out of time." * (name in late)
     return results
+
+
+def unfinished(processes, deadline):
+    """Wait for the processes, and return by name those that still run at the deadline."""
+    while time.monotonic() < deadline and any(p.poll() is None for p in processes.values()):
+        time.sleep(0.1)
+    return {name: process for name, process in processes.items() if process.poll() is None}
 
 
 def main():

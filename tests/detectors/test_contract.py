@@ -80,7 +80,7 @@ def test_every_method_equals_pyod(xp, X, rng):
 
 @outside_warnings
 def test_pythresh_objects(xp, X):
-    from pythresh.thresholds.iqr import IQR
+    IQR = pytest.importorskip("pythresh.thresholds.iqr").IQR
 
     ours = xpod.LeSiNNDetector(contamination=IQR(), random_state=0).fit(xp(X))
     theirs = Given(IQR()).fit(xp.host(ours.decision_scores_))

@@ -37,7 +37,7 @@ def test_device_tests_are_found_by_their_fixtures():
 def test_failed_and_late_runs_are_reported():
     commands = {"fine": "echo $WORD", "failed": "exit 3", "late": "sleep 60"}
     runs = [(name, ["sh", "-c", line], {"WORD": "yes"}) for name, line in commands.items()]
-    assert gpu_check.run_together(runs, time.monotonic() + 1) == {
+    assert gpu_check.run_together(runs, time.monotonic() + gpu_check.GRACE + 1) == {
         "fine": (True, "yes\n"),
         "failed": (False, ""),
         "late": (False, "\nStopped: out of time."),
@@ -50,6 +50,6 @@ def test_the_benchmark_fails_on_a_missed_target(monkeypatch, capsys):
     monkeypatch.setattr(bench, "seconds", lambda call, rows: (call(rows), 1.0)[1])
     monkeypatch.setattr(gpu, "Bench", lambda *_, **__: bench)
     monkeypatch.setattr(gpu, "CASES", [("knn", 16)])
-    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    monkeypatch.setattr(bench, "measure_workflows", lambda *_: None)
     assert gpu.main(["--on-cpu"]) == 1
     assert "| rows on the device | 0.001 | ≥ 10 MISSED |" in capsys.readouterr().out
