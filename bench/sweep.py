@@ -22,6 +22,7 @@ from xpod.registry import DETECTORS
 ENSEMBLES = ("rshash", "lesinn", "eif", "iforest")
 NEIGHBOURS = ("knn", "lof")
 PEER_VALUES = {"eif": 10**6, "ecod": 2 * 10**6, "pca": 5 * 10**6, "inne": 10**5, "mcd": 10**5}
+PEER_ROWS = 200_000
 MOST_STORED = 10_000  # rows that the neighbour detectors are fitted on
 
 
@@ -45,6 +46,7 @@ def ratios(name, X, **sizes):
     width = X.shape[1]
     # Slow peers get fewer rows, and their time is scaled up, which flatters them if anything.
     few = X[: max(300, PEER_VALUES.get(name, 10**8 if name in ENSEMBLES else 10**6) // width)]
+    few = few[:PEER_ROWS]
     if name in NEIGHBOURS:
         X = few = X[: min(MOST_STORED, 3 * 10**6 // width)]
     train = X if len(X) > 1 else peers.gaussian(300, width)
@@ -70,7 +72,7 @@ def shapes(names):
     cases = {
         "1 x 37": lambda: usual[:1],
         "300 x 37": lambda: usual[:300],
-        "7,000,000 x 3": lambda: peers.gaussian(7_000_000, 3),
+        "2,000,000 x 3": lambda: peers.gaussian(2_000_000, 3),
         "200,000 x 1": lambda: peers.gaussian(200_000, 1),
         "50,000 x 37": lambda: usual,
         "5,000 x 1,500": lambda: peers.gaussian(5000, 1500),
