@@ -73,7 +73,7 @@ def start_up(folder: str) -> int:
         Path(folder, name).write_bytes((EXAMPLES / name).read_bytes())
     for command, most in {
         "detect --help": 0.2,
-        "detect orders.csv": None,
+        "detect orders.csv": 1,
         "detect orders.csv --report out.html": None,
         "fit orders.csv --model model": None,
         "score orders.csv --model model --out out.csv": None,
