@@ -9,6 +9,7 @@ import dataclasses
 import datetime
 import importlib
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,9 @@ _MOMENTS: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date
 
 def encode(obj: Any) -> tuple[Any, dict[str, HostArray]]:
     """Return a tree for JSON, and the arrays that it names."""
-    importlib.import_module("xpod.registry")  # it names the detectors
+    # The registry names the detectors. It loads scikit-learn, so it waits until one may exist.
+    if "xpod.detectors.base" in sys.modules:
+        importlib.import_module("xpod.registry")
     if type(obj) not in NAMES:
         raise TypeError(f"save(obj, path) takes xpod's own models, not a {type(obj).__name__}.")
     arrays: dict[str, HostArray] = {}
