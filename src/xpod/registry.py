@@ -24,6 +24,7 @@ DETECTORS: dict[str, type[TableDetector]] = {
     "lesinn": LeSiNNDetector,
     "eif": ExtendedIsolationForestDetector,
     "iforest": IsolationForestDetector,
+    "context": ContextDetector,
     "knn": KNNDetector,
     "lof": LOFDetector,
     "ecod": ECODDetector,
@@ -35,7 +36,6 @@ DETECTORS: dict[str, type[TableDetector]] = {
     "loda": LODADetector,
     "inne": INNEDetector,
     "cblof": CBLOFDetector,
-    "context": ContextDetector,
 }
 
 for _name, _detector in DETECTORS.items():
