@@ -145,29 +145,26 @@ class Scorer:
         return runner_for(backend).score_traced(self.model_on(backend, dtype), rows.array, fused)
 
     def _on_device(self, rows: Rows, backend: Backend, dtype: DType, advance: Advance) -> Array:
-        home, X = rows.home, rows.array
+        home = rows.home
+        X: Array = rows.array
         if rows.shape[0] == 0:
             return home.from_host(np.empty((0, *self.row_shape), dtype))
-        if backend == home:
-            scores = runner_for(home).score_array(self.model_on(home, dtype), X, advance)
-        else:
-            scores = self._on_lender(rows, backend, dtype if rows.is_float32 else FLOAT64, advance)
-        if not rows.may_score_nan and home.xp.any(home.xp.isnan(scores)):
-            raise rows.not_finite_error()
-        return scores
 
-    def _on_lender(self, rows: Rows, lender: Backend, dtype: DType, advance: Advance) -> Array:
-        """Score another library's rows where they lie. Only short floats are copied, in parts."""
-        X: Array = rows.array
-        home, (n_rows, n_features) = rows.home, rows.shape
+        def scored(block: Array) -> Array:
+            scores = runner_for(backend).score_array(self.model_on(backend, dtype), block, advance)
+            if not rows.may_score_nan and backend.xp.any(backend.xp.isnan(scores)):
+                raise rows.not_finite_error()
+            return scores
+
+        if backend == home:
+            return scored(X)
+        # Another library's rows are scored where they lie. Only short floats are copied, in parts.
+        dtype, (n_rows, n_features) = dtype if rows.is_float32 else FLOAT64, rows.shape
         size = max(1, home.scratch_bytes // (4 * n_features)) if home.is_half(X) else n_rows
         parts = []
         for start in range(0, n_rows, size):
-            with home.lent(home.widened(X[start : start + size])) as block:
-                scores = runner_for(lender).score_array(
-                    self.model_on(lender, dtype), block, advance
-                )
-                parts.append(home.adopt(scores))
+            with home.lent(home.widened(X if size >= n_rows else X[start : start + size])) as block:
+                parts.append(home.adopt(scored(block)))
         return parts[0] if len(parts) == 1 else home.xp.concat(parts)
 
     def _from_host(

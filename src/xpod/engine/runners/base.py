@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 from xpod._typing import Array, DType, HostArray
 from xpod.backends import Backend
 from xpod.backends.base import leading_size, slice_all
+from xpod.backends.threads import thread_count
 from xpod.config import get_config
 from xpod.engine.model import BlockModel
 from xpod.kernels.ensembles import members_at_once
+
+_MOST_THREADS_FOR_SMALL_MEMBERS = 4
 
 
 class HostBlocks(NamedTuple):
@@ -37,6 +40,8 @@ class Runner:
         """Join ``step(*slices)`` over an ensemble whose members each take `width` values."""
         group = max(1, self.backend.scratch_bytes // (8 * width))
         starts = range(0, leading_size(arrays), group)
+        if group > 1:  # small members spend much of their time in Python, which one thread runs
+            n_jobs = min(thread_count(n_jobs), _MOST_THREADS_FOR_SMALL_MEMBERS)
         parts = self.map(
             lambda start: step(*slice_all(arrays, start, start + group)), starts, n_jobs
         )
