@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import xpod
 from tests.auto.conftest import fitted, make_orders
+from xpod.auto.features.clock_numbers import is_clock
 
 TOWNS = {
     f"{a}{b}ton": country
@@ -260,3 +261,28 @@ def test_one_step_of_a_whole_number_is_no_clear_case(seed):
 def test_the_largest_float_has_a_reason(on_trips):
     row = make_trips(1, seed=1).assign(fare=np.finfo(float).max)
     assert "fare = 1.79" in on_trips.explain_rows(row)[0]["narrative"]
+
+
+def test_times_that_are_written_as_numbers_wrap_at_midnight(rng):
+    planned, delay = rng.integers(6 * 60, 24 * 60, 3000), rng.exponential(20, 3000).round()
+    hours, minutes = np.divmod(np.stack([planned, planned + delay]), 60)
+    table = pd.DataFrame(dict(zip(["planned", "left"], hours % 24 * 100 + minutes, strict=True)))
+    detector = fitted(table.assign(delay=delay))
+    assert not detector.result_.is_clear[hours[1] >= 24].any()
+    new = {"planned": [2350, 2350, 1000], "left": [10, 1500, 1075], "delay": [20, 20, 20]}
+    on_time, wrong, impossible = detector.explain_rows(new)
+    assert not on_time["label"]
+    assert "planned = 2350, expected about 1440 from left" in wrong["narrative"]
+    assert "left = 1075, not a time of day, expected about 1020" in impossible["narrative"]
+
+
+@pytest.mark.parametrize("step", [1, 5, 25, 50, 100])
+def test_amounts_are_not_taken_for_times(step, rng):
+    for values in rng.integers(2400 // step, size=500), rng.geometric(0.07, 500):
+        assert not is_clock(values * float(step))
+
+
+def test_a_small_category_is_not_paired_with_numbers_that_say_nothing_of_it(rng):
+    carrier = rng.choice(list("ABCDEF"), 20_000, p=[0.5, 0.492, *[0.002] * 4])
+    table = {"carrier": carrier, "delay": rng.exponential(15, 20_000), "km": rng.random(20_000)}
+    assert fitted(table, contamination=0.01).labels_[carrier > "B"].mean() < 0.05

@@ -211,3 +211,8 @@ def test_options_are_declared_without_a_heavy_import():
         "sys.exit(bool({'numpy', 'polars', 'sklearn', 'matplotlib'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_no_top_rows_leave_the_summary(command):
+    assert json.loads(command("detect", ORDERS, "--top", 0, "--json").out)["top_rows"] == []
+    assert "of 500 rows flagged" in command("detect", ORDERS, "--top", 0).out

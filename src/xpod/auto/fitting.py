@@ -142,12 +142,13 @@ def _draft_result(
     backend, clear = backend_for(scores), pipeline.clear_threshold
     n_clear = int(backend.xp.count_nonzero(scores >= clear))
     top = highest(scores, -np.inf, min(max(n_clear, _MOST_FINDINGS), _MOST_GROUPED))
-    block, schema = table.take(top), pipeline.schema
-    found = pipeline.find_causes(pipeline.reader.read(block), causes.IN_A_REASON)
-    first = [(schema.fields[own[0].field].name, own[0].kind) for own in found[:n_clear]]
+    values, schema = pipeline.reader.read(table.take(top)), pipeline.schema
+    found = pipeline.find_causes(values[: min(len(top), _MOST_FINDINGS), :], causes.IN_A_REASON)
+    others = pipeline.find_causes(values[_MOST_FINDINGS:, :], 1) if len(top) > len(found) else []
+    first = [(schema.fields[own[0].field].name, own[0].kind) for own in [*found, *others][:n_clear]]
     groups = group_rows(top[:n_clear].tolist(), first)
 
-    top, found = top[:_MOST_FINDINGS], found[:_MOST_FINDINGS]
+    top = top[:_MOST_FINDINGS]
     own = to_host(backend.take(backend.unsharded(scores), backend.hold(top)))
     findings = causes.findings(schema, table.take(top), found, own, np.ones(len(top)), clear)
     findings = [{"row": row, **each} for row, each in zip(top.tolist(), findings, strict=True)]

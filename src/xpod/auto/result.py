@@ -101,7 +101,7 @@ def highest(scores: Array, threshold: float, most: int) -> HostArray:
     """Return the positions of up to `most` rows above `threshold`, from the highest score down."""
     backend = backend_for(scores)
     xp, scores = backend.xp, backend.unsharded(scores)
-    cut = max(threshold, float(backend.sort(scores)[max(0, scores.shape[0] - most)]))
+    cut = max(threshold, float(backend.sort(scores)[max(0, scores.shape[0] - max(most, 1))]))
     (rows,) = xp.nonzero((scores >= cut) & (scores > threshold))
     order = xp.argsort(-backend.take(scores, rows), stable=True)
     return backend.to_host(backend.take(rows, order[: min(most, order.shape[0])]))

@@ -156,7 +156,7 @@ def _surprises(pairing: _Pairing, counts: HostArray) -> HostArray:
     """
     theirs, own = np.divmod(pairing.pairs, len(counts))
     share = (counts[own] - 0.5) / counts.sum()
-    total = np.bincount(theirs, pairing.counts)[theirs] - 1
+    total = np.bincount(theirs, pairing.counts + pairing.nearby)[theirs] - 1
     prior = pairing.prior + _singles(pairing, theirs)[theirs] - (pairing.counts == 1)
     others = np.maximum(pairing.counts - 1, 0) + pairing.nearby
     return np.log((np.maximum(total, 0) + prior) / (others / share + prior))  # type: ignore[no-any-return]
@@ -177,7 +177,7 @@ def _table(pairing: _Pairing | None, counts: HostArray, n_theirs: int) -> tuple[
     commonest = order[np.r_[True, np.diff(theirs[order]) > 0]]
     usual[theirs[commonest]] = own[commonest]
     prior = pairing.prior + _singles(pairing, theirs, n_theirs)
-    unseen = np.log1p(np.bincount(theirs, pairing.counts, n_theirs) / prior)
+    unseen = np.log1p(np.bincount(theirs, pairing.counts + pairing.nearby, n_theirs) / prior)
     return pairing.pairs, _surprises(pairing, counts), unseen, usual
 
 

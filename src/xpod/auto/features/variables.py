@@ -11,13 +11,14 @@ import numpy as np
 from xpod._typing import Array, HostArray
 from xpod.algorithms.context.numbers import is_fraction
 from xpod.algorithms.context.quantiles import bulk
+from xpod.auto.features.clock_numbers import is_clock, minutes_since, quietest_time
 from xpod.auto.features.encoders import Moment, is_weekend, time_of_day
 from xpod.backends import backend_for
 from xpod.columns.field import Field
 from xpod.columns.progressions import calendar_range
 from xpod.savable import check_floats, require, saved_as
 
-NUMBERS = ("number", "duration")
+NUMBERS = ("number", "duration", "hhmm")
 _KINDS = (*NUMBERS, "level", "flag", "range", "clock", "weekend")
 _ROWS_PER_HOUR = 100  # with fewer, the day is cut into eight parts and not into hours
 _MOSTLY = 0.95
@@ -28,7 +29,7 @@ _ONE_OFF = ("day", "week", "day of year")
 
 @saved_as("auto.variable")
 class Variable(NamedTuple):
-    """One column of the model's input. Any kind but a number or a duration is a category's code."""
+    """One column of the model's input. Any kind but those in `NUMBERS` is a category's code."""
 
     kind: str
     field: int  # its place in the schema
@@ -36,6 +37,7 @@ class Variable(NamedTuple):
     since: int = 0  # the field at which a duration starts
     bounds: tuple[float, float] = (0.0, 0.0)  # of a range or a clock; the code outside is -1
     is_whole: bool = False  # a fraction is outside the range too
+    day_start: float = 0.0  # the minute from which a time such as 2359 is counted
 
     def of(self, values: Array) -> Array:
         """Return the variable from what the schema has read."""
@@ -44,6 +46,8 @@ class Variable(NamedTuple):
             return own
         if self.kind == "duration":
             return own - values[:, self.since]
+        if self.kind == "hhmm":
+            return minutes_since(own, self.day_start)
         if self.kind == "flag":
             code = xp.where((own == 0) | (own == 1), own, -1.0)
         elif self.kind == "weekend":
@@ -60,7 +64,7 @@ class Variable(NamedTuple):
             require(type(place) is int and 0 <= place < len(fields), "a variable has no column")
         levels = len(fields[self.field].levels) if self.kind == "level" else self.n_levels
         require(type(self.n_levels) is int and self.n_levels == levels, "a level is missing")
-        check_floats("a variable's bounds", np.array(self.bounds, float), 2)
+        check_floats("a variable's bounds", np.array([*self.bounds, self.day_start], float), 3)
 
 
 @np.errstate(invalid="ignore")
@@ -104,6 +108,11 @@ def choose_variables(fields: list[Field], sample: HostArray) -> list[Variable]:
                 if is_flag
                 else Variable("level", place, len(field.levels))
             )
+    clocks = [v.field for v in variables if v.kind == "number" and is_clock(sample[:, v.field])]
+    if clocks:
+        start = quietest_time(sample[:, clocks])
+        variables = [each for each in variables if each.field not in clocks]
+        variables += [Variable("hhmm", place, day_start=start) for place in clocks]
     return sorted(variables, key=lambda each: (each.kind not in NUMBERS, each.field))
 
 

@@ -9,6 +9,7 @@ from xpod._typing import HostArray
 from xpod.algorithms.context.blame import blame, extremes, grounds, typical_values
 from xpod.auto.drift import Profile
 from xpod.auto.ensemble.default import DefaultEnsemble
+from xpod.auto.features.clock_numbers import DAY, as_written
 from xpod.auto.features.variables import NUMBERS, Variable, read_variables
 from xpod.auto.reasons.causes import MATERIAL_Z, Cause, quote, share_of_rows
 from xpod.backends import HOST
@@ -107,7 +108,13 @@ class ContextExplainer:
         overall = self._typical[place, 1], self._typical[place, 2]
         usual = overall if is_extreme else usual
         tolerance = min(usual[1] - usual[0], abs(value - expected)) or abs(value - expected)
-        show = _period if variable.kind == "duration" else lambda x: _rounded(x, tolerance)
+
+        def show(number: float) -> str:
+            if variable.kind == "hhmm":
+                day = " on the day before" if number < 0 else " on the next day" * (number >= DAY)
+                return f"{as_written(number, variable.day_start)}{day}"
+            return _period(number) if variable.kind == "duration" else _rounded(number, tolerance)
+
         if numbers:
             *first, last = dict.fromkeys(map(self._subject, [*numbers, *categories]))
             names = f"{', '.join(first)} and {last}" if first else last
@@ -130,6 +137,10 @@ class ContextExplainer:
                 kind,
                 f"{_period(abs(value))} {'before' if value < 0 else 'after'} {start}, {remark}",
             )
+        if variable.kind == "hhmm":
+            if value >= DAY:
+                return "not a time of day", f"not a time of day, {remark}"
+            return "too late" if value > expected else "too early", remark
         if value < 0 < usual[0] or (is_counted and value < 0):
             return "negative", remark
         return (
@@ -184,10 +195,9 @@ class ContextExplainer:
             return f"no {self._names[place]}"
         if variable.kind == "duration":
             return f"{_period(value)} since {name_of(self._fields[variable.since].name)}"
-        label = (
-            f"near {quote(value)}" if variable.kind == "number" else self._label(variable, value)
-        )
-        return f"{self._names[place]} {label}"
+        if variable.kind in NUMBERS:
+            return f"{self._names[place]} near {quote(self._plain(variable, value, None))}"
+        return f"{self._names[place]} {self._label(variable, value)}"
 
     def _label(self, variable: Variable, code: float) -> str:
         if code < 0 or variable.kind == "range":
@@ -207,6 +217,8 @@ class ContextExplainer:
         if variable.kind == "duration":
             seconds = read[variable.since] + expected
             return str(np.datetime64(round(seconds), "s")) if abs(seconds) < 1e12 else None
+        if variable.kind == "hhmm":
+            return as_written(expected, variable.day_start)
         if variable.kind == "level":
             levels = self._fields[variable.field].levels
             return levels[int(expected)] if expected < len(levels) else None
