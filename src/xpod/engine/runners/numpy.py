@@ -9,7 +9,7 @@ from xpod.engine.model import BlockModel
 from xpod.engine.runners.base import HostBlocks, Runner
 
 # A block takes milliseconds: long beside Python's overhead, short beside a Ctrl-C.
-_BLOCK_WORK = 2**28
+_BLOCK_WORK = 2**29
 # Less work than this is done sooner than a thread starts.
 _THREAD_WORK = 2**25
 _FUSED_ROWS = range(64, 2**16)
