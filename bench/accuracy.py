@@ -1,4 +1,4 @@
-"""Accuracy on labelled tables: python -m bench.accuracy FOLDER [NAME ...].
+"""Accuracy beside other implementations of a detector: python -m bench.accuracy FOLDER [NAME ...].
 
 The folder holds .npz files with X and y. With names, only those are compared with PyOD.
 """
@@ -19,12 +19,6 @@ from bench.timing import Report
 from xpod.registry import DETECTORS
 
 EIF = xpod.ExtendedIsolationForestDetector
-CONTENDERS = {
-    **DETECTORS,
-    "eif, standardize=False": partial(EIF, standardize=False),
-    "lesinn, standardize=True": partial(xpod.LeSiNNDetector, standardize=True),
-    "pca, mahalanobis": partial(xpod.PCADetector, method="mahalanobis"),
-}
 # The authors' code on whole, raw sets, as the README of linkedin/isolation-forest reports it.
 PUBLISHED = {"breastw": 0.984, "mammography": 0.864, "pima": 0.640, "shuttle": 0.993}
 SEEDS = range(5)
@@ -83,12 +77,6 @@ def main(folder, names):
     missed = beside_pyod(tables, names or LIKE_PYOD)
     if names:
         return missed
-    report = Report(
-        f"Means over {len(tables)} tables", ["Detector", "ROC-AUC", "Average precision"]
-    )
-    for name, make in CONTENDERS.items():
-        means = np.mean([measure(make, *table) for table in tables], axis=0)
-        report.row(name, *(f"{100 * mean:.1f}" for mean in means))
     report = Report("EIF, standardize=False", ["Table", "Published", "Ours", "Gap"])
     for name, published in PUBLISHED.items():
         auc = measure(partial(EIF, standardize=False), *load(folder / f"{name}.npz"))[0]
