@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The public names are listed in __init__.pyi. They load on first use, so that
 # xpod.functional and the command line do not wait for scikit-learn.
