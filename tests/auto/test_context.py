@@ -171,6 +171,22 @@ def test_rows_that_share_a_reason_are_grouped_and_repeats_are_counted():
     assert fitted(orders).result_.n_repeated == 0
 
 
+def test_clear_scores_that_the_contamination_leaves_unflagged_are_counted(rng):
+    X = rng.normal(size=(1000, 2))
+    X[:8, 0] = 1000 * np.arange(1, 9)
+    detector = fitted(X, contamination=0.003)
+    assert (detector.result_.n_clear, detector.result_.groups[0]["n_rows"]) == (3, 8)
+    assert detector.explain()["caveats"][0].startswith("Not flagged: 5 more row(s)")
+    assert "caveats" not in detector.set_contamination(0.05).explain()
+
+
+def test_many_wild_values_do_not_widen_the_range_that_a_reason_calls_usual(rng):
+    kg = np.r_[rng.normal(70, 1, 970), rng.normal(-700, 100, 30)]
+    findings = fitted({"kg": kg, "other": rng.normal(size=1000)}).result_.findings
+    for finding in findings[:30]:
+        assert re.search(r", usually 6[78]\S* to 7[12]\S*$", finding["narrative"])
+
+
 def test_copies_score_alike_whether_they_were_sampled_or_not(mode, rng):
     X = np.tile(rng.normal(size=(300, 3)), (2, 1))
     config = xpod.AnomalyConfig(mode, random_state=0), xpod.UnsupervisedConfig(sample_rows=250)

@@ -161,7 +161,7 @@ def test_zero_rows(on_orders, orders, convert):
 def test_tiny_tables(mode, X, n_rows):
     detector = fitted(X[:n_rows], mode=mode)
     assert np.isfinite(detector.decision_function(X)).all()
-    assert f"With {n_rows} training rows" in " ".join(detector.explain()["caveats"])
+    assert f"With so few rows ({n_rows})" in " ".join(detector.explain()["caveats"])
 
 
 @pytest.mark.parametrize("row", [3, 1403])

@@ -115,7 +115,7 @@ def test_an_earlier_output_gives_the_same_scores(command):
 
 
 def test_text_stays_text_in_the_terminal_and_the_page(command, write):
-    nasty = "<script>\x1b[2J"
+    nasty = "<script>\x1b[2J\u202e"
     rows = [f"{i % 7},a" for i in range(99)]
     path = write("\n".join([f"n,k{nasty}", "", *rows, f"900,{nasty}"]))
     out = command("detect", path, "--report", "r.html").out
@@ -123,6 +123,8 @@ def test_text_stays_text_in_the_terminal_and_the_page(command, write):
     assert r"k<script>\x1b[2J" in out
     page = Path("r.html").read_text()
     assert "<script" not in page
+    assert not {"\x1b", "\u202e"} & set(page)
+    assert r"k&lt;script&gt;\x1b[2J\u202e" in page
     assert "skipped 1 blank row" in page
 
 

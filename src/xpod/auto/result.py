@@ -34,7 +34,7 @@ class AnomalyResult:
     groups : list of dict
         The reasons that several rows at or above that score share, the commonest first: the
         ``column``, the ``reason`` in a few words, ``n_rows``, and the five highest ``rows``.
-        It covers the highest 2,000 rows.
+        It covers the highest 2,000 of those rows, whether or not they are flagged.
     n_repeated : int
         The rows of a table on the host that repeat an earlier row in every column.
     """

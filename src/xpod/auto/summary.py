@@ -13,7 +13,8 @@ from xpod.messages import listed
 
 _FEW_ROWS = 50
 _MOST_TIED = 0.5  # of the rows, at one score
-_TIES, _REPEATS = "Many rows tie", "Repeated rows"
+# How the caveats begin that a new threshold replaces.
+_TIES, _REPEATS, _UNFLAGGED = "Many rows tie", "Repeated rows", "Not flagged"
 
 
 def describe_fit(
@@ -26,7 +27,7 @@ def describe_fit(
     else:
         summary |= {"router": config.router, "scoring_rule": rule}
     if len(sample) < _FEW_ROWS:
-        caveats.append(f"With {len(sample)} training rows, scores and threshold are rough.")
+        caveats.append(f"With so few rows ({len(sample)}), scores and threshold are rough.")
     for name, error in members.get("dropped_detectors", {}).items():
         caveats.append(f"Detector {name} failed and was dropped: {error}")
     if foreign := [each["name"] for each in detectors if each["library"] == "pyod"]:
@@ -54,9 +55,8 @@ def with_outcome(
 ) -> dict[str, Any]:
     """Return the summary with the counts, and ``score_degeneracy`` if ties spoil the labels."""
     scores, n_rows, flagged = result.scores, result.scores.shape[0], result.n_anomalies
-    caveats = [
-        text for text in summary.get("caveats", []) if not text.startswith((_TIES, _REPEATS))
-    ]
+    outdated = _TIES, _REPEATS, _UNFLAGGED
+    caveats = [text for text in summary.get("caveats", []) if not text.startswith(outdated)]
     summary = {
         key: each for key, each in summary.items() if key not in ("caveats", "score_degeneracy")
     }
@@ -69,10 +69,8 @@ def with_outcome(
     }
     # A score that more than half of the rows have is the median.
     backend, median = backend_for(scores), order_statistics(scores, (n_rows // 2,) * 2)[0]
-    tied, expected = (
-        int(backend.xp.count_nonzero(scores == float(median))),
-        int(n_rows * contamination),
-    )
+    tied = int(backend.xp.count_nonzero(scores == float(median)))
+    expected = int(n_rows * contamination)
     if result.n_repeated:
         caveats.insert(
             0, f"{_REPEATS}: {result.n_repeated:,} equal an earlier row in every column."
@@ -85,10 +83,15 @@ def with_outcome(
             "n_expected": expected,
             "n_flagged": flagged,
         }
+        ties = f"{_TIES}, with {distinct:,} distinct score(s) in all"
+        shortfall = f": {flagged:,} flagged where the contamination asks for {expected:,}"
+        caveats.insert(0, f"{ties}{shortfall * (flagged < expected)}.")
+    n_high = int(backend.xp.count_nonzero(scores >= result.clear_threshold))
+    if unflagged := n_high - summary["n_clear"]:
         caveats.insert(
             0,
-            f"{_TIES}, with {distinct:,} distinct score(s) in all: {flagged:,} rows are flagged "
-            f"where the contamination asks for {expected:,}.",
+            f"{_UNFLAGGED}: {unflagged:,} more row(s) with the score of a clear case. "
+            "A higher contamination flags them.",
         )
     return summary | ({"caveats": caveats} if caveats else {})
 

@@ -99,14 +99,12 @@ def _ranking(rows: list[dict[str, Any]], left_out: dict[str, str]) -> str:
         for row in rows
     ]
     header = ["row", *(key[:_LONGEST_NAME] for key in keys), "score", "reason"]
-    printed = terminal.table(header, lines, f">{'<' * len(keys)}><").splitlines() if rows else []
-    if 0 < (n_clear := sum(row["is_clear"] for row in rows)) < len(rows):
-        printed.insert(1 + n_clear, "Only the least usual:")
-    return "\n".join(printed)
+    n_clear = sum(row["is_clear"] for row in rows)
+    return terminal.ranking(header, lines, f">{'<' * len(keys)}><", n_clear) if rows else ""
 
 
 def _shared(groups: list[dict[str, Any]]) -> str:
-    """Return the reasons that several clear cases share."""
+    """Return the reasons that several of the highest rows share."""
     lines = [
         [
             f"{each['n_rows']:,}",
@@ -115,8 +113,4 @@ def _shared(groups: list[dict[str, Any]]) -> str:
         ]
         for each in groups[:_MOST_GROUPS]
     ]
-    return (
-        terminal.table(["clear cases", "shared reason", "highest rows"], lines, "><<")
-        if lines
-        else ""
-    )
+    return terminal.table(["rows", "shared reason", "highest rows"], lines, "><<") if lines else ""

@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         flagged = "{n_anomalies:,} of {n_rows:,} rows flagged".format(**counts)
         cases = count_cases(counts["n_clear"], counts["n_anomalies"])
-        terminal.show(terminal.plain(f"{flagged}: {cases}. Wrote them all to {arguments.out}"))
+        terminal.show(terminal.plain(f"{flagged}: {cases}. Wrote every row to {arguments.out}"))
 
 
 def _load(path: Path) -> "xpod.UnsupervisedPipeline":

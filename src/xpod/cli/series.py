@@ -114,7 +114,7 @@ def _load(arguments: argparse.Namespace) -> "SeriesDetector":
             f"{arguments.model} holds a {type(detector).__name__}. This command needs what "
             "xpod series --save writes, or a fitted detector of xpod.timeseries."
         )
-    if arguments.contamination is not _CONTAMINATION:  # then it was given
+    if arguments.contamination is not _CONTAMINATION:  # a parsed value is another object
         detector.set_contamination(arguments.contamination)
     detector.backend = arguments.backend
     return detector
@@ -183,7 +183,5 @@ def _ranking(spans: list[dict[str, Any]], n_channels: int) -> str:
         for span in spans
     ]
     align = "".join(">" if key.endswith(("row", "score")) else "<" for key in shown)
-    printed = terminal.table([key.replace("_", " ") for key in shown], lines, align).splitlines()
-    if 0 < (n_clear := sum(span["is_clear"] for span in spans)) < len(spans):
-        printed.insert(1 + n_clear, "Only the least usual:")
-    return "\n".join(printed)
+    header = [key.replace("_", " ") for key in shown]
+    return terminal.ranking(header, lines, align, sum(span["is_clear"] for span in spans))

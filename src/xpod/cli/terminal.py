@@ -29,6 +29,16 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]], align: str) -
     return "\n".join("  ".join(map(padded, line, align, widths)).rstrip() for line in lines)
 
 
+def ranking(
+    header: Sequence[str], rows: Sequence[Sequence[object]], align: str, n_clear: int
+) -> str:
+    """Return a `table` with a line between the first `n_clear` rows and the others."""
+    lines = table(header, rows, align).splitlines()
+    if 0 < n_clear < len(rows):
+        lines.insert(1 + n_clear, "Only the least usual:")
+    return "\n".join(lines)
+
+
 def _width(text: str) -> int:
     """Return how many cells of the screen text takes."""
     spacing = (c for c in text if not unicodedata.combining(c))

@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from importlib.resources import files
@@ -18,6 +19,8 @@ from xpod.files import replacing
 
 # Text stays text, which is smaller and lets the browser find a font for any script.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "xpod"}
+# Control codes, and the marks that would reverse the direction of the text after them.
+_CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class Cell(NamedTuple):
@@ -57,5 +60,6 @@ def write_page(
     source = files("xpod.report").joinpath("page.html").read_text("utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True)
     page = template.render(title=title, lead=lead, sections=sections, version=xpod.__version__)
+    page = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], page)
     with replacing(path) as draft:
         draft.write_bytes(page.encode(errors="replace"))  # a file name can be any bytes

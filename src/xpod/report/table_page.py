@@ -150,7 +150,7 @@ def _shared_reasons(groups: list[dict[str, Any]], first_row: int) -> list[Sectio
         ]
         for each in groups[:ROWS_LISTED]
     ]
-    header = ["clear cases", "column", "reason", "highest rows"]
+    header = ["rows", "column", "reason", "highest rows"]
     return [Section("Shared reasons", header=header, rows=rows)] if rows else []
 
 

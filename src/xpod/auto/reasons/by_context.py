@@ -106,7 +106,10 @@ class ContextExplainer:
         kind = "too high" if value > expected else "too low"
         numbers, categories = ([], []) if is_extreme else self._grounds[place]
         overall = self._typical[place, 1], self._typical[place, 2]
-        usual = overall if is_extreme else usual
+        # Many wild values can pull the guess out of the column's range, and widen its spread.
+        is_pulled = not (numbers or categories or overall[0] <= expected <= overall[1])
+        is_overall = is_extreme or (is_pulled and usual[0] < overall[0] <= overall[1] < usual[1])
+        usual = overall if is_overall else usual
         tolerance = min(usual[1] - usual[0], abs(value - expected)) or abs(value - expected)
 
         def show(number: float) -> str:
@@ -124,7 +127,7 @@ class ContextExplainer:
             remark = f"usually {low}" + f" to {high}" * (low != high)
             if categories:
                 remark += " for " + " and ".join(self._level(each, row) for each in categories)
-            elif overall[0] <= value <= overall[1] or not overall[0] <= expected <= overall[1]:
+            elif overall[0] <= value <= overall[1] or (is_pulled and not is_overall):
                 remark += " in similar rows"
         if variable.kind == "duration":
             start = name_of(self._fields[variable.since].name)

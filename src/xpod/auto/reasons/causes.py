@@ -8,10 +8,10 @@ from xpod._typing import HostArray
 from xpod.columns.schema import Schema
 from xpod.data.names import name_of
 from xpod.data.table import Table
+from xpod.messages import quoted
 
 MATERIAL_Z = 3.0
-IN_A_REASON = 3
-_LONGEST_TEXT = 40
+IN_A_REASON = 3  # the most causes that one reason names
 
 
 class Cause(NamedTuple):
@@ -82,10 +82,8 @@ def reasons(schema: Schema, block: Table, causes: list[list[Cause]]) -> list[str
 def quote(value: Any) -> str:
     """Return a cell as a reason shows it."""
     if isinstance(value, float):
-        return f"{value:{'.15g' if value % 1 == 0 else '.7g'}}"
-    if isinstance(value, str):
-        return repr(value[:_LONGEST_TEXT] + "..." * (len(value) > _LONGEST_TEXT))
-    return str(value)
+        return f"{value:.15g}" if abs(value) < 1e15 and value % 1 == 0 else f"{value:.7g}"
+    return quoted(value) if isinstance(value, str) else str(value)
 
 
 def share_of_rows(share: float) -> str:
