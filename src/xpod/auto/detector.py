@@ -137,7 +137,7 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
         return config or AnomalyConfig(), options or UnsupervisedConfig(), preprocessor
 
     def adopt(self, fitted: Fitted) -> Self:
-        """Become the estimator of a finished fit.
+        """Take over a finished fit, and set the fitted attributes from it.
 
         :meta private:
         """
@@ -250,9 +250,8 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
         For each of `threshold_sweep`, by default 40 from 0.005 to 0.2, it gives ``n_anomalies``,
         ``threshold`` and ``anomaly_ratio`` of the training rows.
         """
-        check_is_fitted(self)
         shares = _SWEEP if threshold_sweep is None else list(map(check_share, threshold_sweep))
-        ordered = np.sort(to_host(self.result_.scores))
+        ordered = np.sort(to_host(self.decision_scores_))
         training, diagnostics = TrainingScores(ordered), {}
         for share in shares:
             threshold = training.quantile(1 - share)
@@ -294,14 +293,9 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
         pipeline = self._served
         projection = self._projection if compute_embedding else None
         if X_for_embedding is not None:
-            table, most = (
-                pipeline.reader.table(X_for_embedding),
-                self._settings()[1].embedding_rows,
-            )
-            sample = pipeline.reader.encode(
-                to_host(fitting.read_sample(pipeline.reader, table, most))
-            )
-            projection = self._projection.turned_to(sample)
+            reader, most = pipeline.reader, self._settings()[1].embedding_rows
+            sample = fitting.read_sample(reader, reader.table(X_for_embedding), most)
+            projection = self._projection.turned_to(reader.encode(to_host(sample)))
         return replace(
             pipeline, projection=projection, metadata=copy.deepcopy(dict(metadata or {}))
         )
@@ -330,5 +324,5 @@ class AnomalyDetector(BaseEstimator):  # type: ignore[misc]
         kinds = [UnsupervisedPipeline, Projection, AnomalyResult]
         require(list(map(type, fitted)) == kinds, "a part of the detector is missing")
         fitted.projection.check_for(len(fitted.pipeline.reader.features))
-        detector.adopt(fitted).engine_report()  # which reads the whole summary
+        detector.adopt(fitted).engine_report()  # fails if the summary is incomplete
         return detector

@@ -1,4 +1,4 @@
-"""Notice when a batch is not like the training table, which is seldom the fault of its rows."""
+"""Notice when a whole batch differs from the training table, as after a change of unit."""
 
 import math
 from collections.abc import Sequence
@@ -45,12 +45,8 @@ class Profile(NamedTuple):
         values = xp.astype(values, low.dtype, copy=False)
         marks = ~xp.isfinite(values), values < low, values > high
         cells = backend.to_host(xp.stack([xp.count_nonzero(each, axis=0) for each in marks]))
-        return Tally(
-            values.shape[0],
-            len(blamed),
-            cells,
-            np.bincount(np.array(blamed, int), minlength=len(self.gaps)),
-        )
+        by_field = np.bincount(np.array(blamed, int), minlength=len(self.gaps))
+        return Tally(values.shape[0], len(blamed), cells, by_field)
 
     def describe(self, tally: Tally, fields: list[Field], contamination: float | None) -> str:
         """Return what has changed, or an empty text. Without `contamination`, no rate is set."""
@@ -62,8 +58,8 @@ class Profile(NamedTuple):
             changes.append(
                 f"Column {listed(names)} has gone empty in most rows, unlike in training."
             )
+        is_steady = np.array([not field.progression for field in fields])
         for counts, side in (below, "below"), (above, "above"):
-            is_steady = np.array([not field.progression for field in fields])
             is_shifted = 2 * counts * is_steady > np.maximum(tally.n_rows - gaps, _FEWEST_ROWS)
             if names := [fields[place].name for place in np.flatnonzero(is_shifted)]:
                 changes.append(

@@ -108,9 +108,8 @@ def _learn(
         rule = named.SCORING_RULE
     described = summary.describe_fit(config, members, rule, reader.schema, sample)
     profile = fit_profile(reader.schema.fields, sample)
-    return UnsupervisedPipeline(
-        reader, ensemble, profile, described, backend=config.backend
-    ), scores
+    pipeline = UnsupervisedPipeline(reader, ensemble, profile, described, backend=config.backend)
+    return pipeline, scores
 
 
 def _score_all(

@@ -209,7 +209,7 @@ class UnsupervisedPipeline:
         assert self.projection is not None
         return self.projection.project(self.reader.encode(values))
 
-    # Words
+    # Explanations
 
     @cached_property
     def _explainer(self) -> causes.Explainer:
@@ -240,7 +240,7 @@ class UnsupervisedPipeline:
         with table.home.active():
             for block in self.blocks(table):
                 values = self.reader.read(block)
-                scores, own = to_host(self._scores_or_none(values)), self.find_causes(values, top_k)
+                scores, own = self._host_scores(values), self.find_causes(values, top_k)
                 found += causes.findings(
                     self.schema, block, own, scores, self._label(scores), self.clear_threshold
                 )
@@ -263,7 +263,7 @@ class UnsupervisedPipeline:
         with table.home.active():
             for block in self.blocks(table):
                 values = self.reader.read(block)
-                scores = to_host(self._scores_or_none(values))
+                scores = self._host_scores(values)
                 labels = self._label(scores)
                 reasons, blamed = self._reasons(block, labels)
                 parts.append(
@@ -288,8 +288,8 @@ class UnsupervisedPipeline:
                 labels = labels[block.n_rows :]
         return np.concat(parts)
 
-    def _scores_or_none(self, values: Array) -> Array:
-        return self.score_values(values) if values.shape[0] else np.empty(0)
+    def _host_scores(self, values: Array) -> HostArray:
+        return to_host(self.score_values(values)) if values.shape[0] else np.empty(0)
 
     def _reasons(self, block: Table, labels: HostArray) -> tuple[HostArray, list[int]]:
         """Return each row's reason, and the field that each flagged one blames first."""

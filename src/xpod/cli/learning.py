@@ -51,14 +51,13 @@ def learn(source: Source, arguments: argparse.Namespace, advance: Advance) -> Le
     )
     # Not through AnomalyDetector, since importing scikit-learn takes longer than a small fit.
     with errors_about(table.title), open_journal(None, log_file=False) as journal:
-        return Learnt(
-            table, fitting.fit(table, DEFAULT_PREPROCESSOR, config, columns, journal), left_out
-        )
+        fitted = fitting.fit(table, DEFAULT_PREPROCESSOR, config, columns, journal)
+    return Learnt(table, fitted, left_out)
 
 
 @contextmanager
 def errors_about(title: str) -> Iterator[None]:
-    """Name the file where a detector speaks of X. A missing GPU is no fault of the program."""
+    """Put the file's name in place of X in a detector's error messages."""
     try:
         yield
     except (ValueError, RuntimeError) as error:

@@ -47,7 +47,7 @@ def add_fitting(parser: argparse.ArgumentParser, contamination: float, *, detect
             type=str.lower,
             default="auto",
             metavar="NAME",
-            help="one detector, such as iforest, eif or knn (default: auto, which chooses)",
+            help="one detector, such as iforest, eif or knn (default: auto, the ensemble)",
         )
     parser.add_argument("--seed", type=_count, default=0, metavar="N", help="(default: 0)")
     add_backend(parser)

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options."""
 
     def add(name: str, summary: str, **options: Any) -> None:
-        # A saved state can only be held to the options that were given, so None stands in.
+        # The default is None, since only options that were given must match a saved state.
         parser.add_argument(
             _option(name), help=f"{summary} (default: {_DEFAULTS[name]})", **options
         )

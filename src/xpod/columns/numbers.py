@@ -61,5 +61,5 @@ def parse_numbers(texts: list[str], decimal: str, unit: str | None = None) -> Ho
 
 
 def number_shapes(texts: list[str]) -> list[str]:
-    """Return few texts that a decimal mark can read just if it can read these."""
+    """Return the few shapes of these texts. A decimal mark reads a text if it reads its shape."""
     return list(set("\n".join(texts).translate(_SHAPES).replace("10", "11").split("\n")))

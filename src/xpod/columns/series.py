@@ -251,10 +251,7 @@ def index_as_time(table: Table, fitted: Schema | None) -> tuple[ColumnParser, Fi
         field = replace(field, spelling=fitted.time.spelling)
     parser = ColumnParser(labels, [field], {"index": 0}, on_unread="raise")
     try:
-        return (
-            (parser, field)
-            if not labels.column(0).is_text or np.isfinite(parser.read(field)).all()
-            else None
-        )
+        is_time = not labels.column(0).is_text or np.isfinite(parser.read(field)).all()
     except ValueError:  # then the labels are only names
         return None
+    return (parser, field) if is_time else None

@@ -112,10 +112,8 @@ def plot_map(detector: AnomalyDetector, X: Any, *, ax: Axes | None = None) -> Ax
     """
     (scores, is_flagged), table = training_results(detector), as_table(X)
     style.check_same_rows(table.n_rows, len(scores))
-    usual, flagged = (
-        np.flatnonzero(~is_flagged),
-        highest(scores, detector.threshold_, _FLAGGED_DRAWN),
-    )
+    flagged = highest(scores, detector.threshold_, _FLAGGED_DRAWN)
+    usual = np.flatnonzero(~is_flagged)
     usual = np.random.default_rng(0).choice(usual, min(len(usual), _USUAL_DRAWN), replace=False)
     rows = table.take(np.concat([usual, flagged]))
     places = detector.to_pipeline(compute_embedding=True).embed(rows)

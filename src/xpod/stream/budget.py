@@ -1,4 +1,4 @@
-"""Keep to the set rate of alarms when high scores come in runs, and still let news through.
+"""Keep to the set rate of alarms when high scores come in runs, but let new peaks through.
 
 A quantile of recent scores is passed at the set rate only if scores are independent. Those of
 a wandering signal are not: on its way out of the known range, every event sets a new record.
@@ -21,7 +21,7 @@ _FIRST_PEAK = 0.99  # stands in for them until the run has one
 @saved_as("stream.budget")
 @dataclass(slots=True)
 class Budget:
-    """The alarms that a stream has in hand, and what it takes to raise one without any."""
+    """How many alarms the set rate still allows, and what raises one when none is left."""
 
     credit: float = 0.0  # the alarms that the rate has allowed so far, less those raised
     jump_bar: float = CLEAR_JUMP  # the least jump that is an alarm by itself

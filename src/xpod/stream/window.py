@@ -328,7 +328,7 @@ def _reader_of(x: Event) -> EventReader:
 
 
 def _warn_of_unseen(features: Sequence[Any], window: HostArray) -> None:
-    """A misspelt name would otherwise pass as a gap for ever."""
+    """Warn of features without a value: a misspelt name would pass as a gap for ever."""
     if unseen := [features[at] for at in np.flatnonzero(np.isnan(window).all(axis=0)).tolist()]:
         message = f"None of the first {len(window)} events has a value for {listed(unseen)}."
         warnings.warn(message, RuntimeWarning, stacklevel=5)

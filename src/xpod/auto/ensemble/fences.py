@@ -18,7 +18,7 @@ from xpod.savable import check_floats, require, saved_as
 
 _TAIL = 0.005  # of the rows at either end of a feature, which do not count towards its range
 _WIDTHS = 5  # of that range, from its ends to the fences: 28 deviations of a Gaussian
-_MOST_NOVEL = 0.01  # of the rows; if more hold a rare value, holding one is not rare
+_MOST_NOVEL = 0.01  # of the rows; if more change a nearly constant feature, that is normal
 
 
 def usual_range(sample: HostArray) -> tuple[HostArray, HostArray]:
@@ -42,10 +42,8 @@ class Fences(NamedTuple):
     def lift(self, scores: Array, Z: Array) -> Array:
         """Return the scores, raised where a row of features is outside."""
         backend = backend_for(Z)
-        xp, (low, high, unit) = (
-            backend.xp,
-            (to_device(each, backend, backend.widest_float) for each in self[:3]),
-        )
+        xp = backend.xp
+        low, high, unit = (to_device(each, backend, backend.widest_float) for each in self[:3])
         Z = xp.astype(Z, low.dtype, copy=False)
         is_outside = xp.any((low > Z) | (high < Z), axis=1)
         if not xp.any(is_outside):

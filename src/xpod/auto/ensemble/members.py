@@ -35,7 +35,7 @@ def pyod_engine(purpose: str, seed: int | None = None) -> Any:
 def build_detector(
     name: str, parameters: dict[str, Any], contamination: float, seed: Seed, backend: str | None
 ) -> tuple[str, Any]:
-    """Return a name and its unfitted detector: ours if we have one, in any case, or PyOD's."""
+    """Return a name and its detector: ours if we have one, else PyOD's. Case is ignored."""
     from xpod.registry import DETECTORS
 
     parameters = {**parameters, "contamination": contamination}

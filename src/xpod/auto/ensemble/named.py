@@ -38,7 +38,7 @@ class _Choice(NamedTuple):
 @saved_as("auto.named_ensemble")
 @dataclass(frozen=True)
 class NamedEnsemble:
-    """One to three members, and what watches the features that they cannot."""
+    """One to three members, fences for far values, and the baseline that reasons use."""
 
     members: list[Member]
     fences: Fences
@@ -62,9 +62,8 @@ class NamedEnsemble:
         baseline = fit_baseline(wide, is_number & (usual[0] < usual[1]))
         # Constant features would only dilute the detectors; the fences watch them.
         is_seen = baseline.deviation > 0
-        seen = np.flatnonzero(is_seen | (reader.encoding is None or not is_seen.any())).astype(
-            np.int32
-        )
+        is_seen |= reader.encoding is None or not is_seen.any()
+        seen = np.flatnonzero(is_seen).astype(np.int32)
         if config.mode == "single":
             choices = [_Choice(config.detector_name, config.detector_params, {})]
         else:
@@ -167,8 +166,5 @@ def _fit_members(
     if not members:
         listed = "; ".join(f"{name}: {why}" for name, why in dropped.items())
         raise RuntimeError(f"Every detector failed ({listed})") from next(iter(errors.values()))
-    return (
-        members,
-        _mean(scores),
-        {"detectors": entries} | ({"dropped_detectors": dropped} if dropped else {}),
-    )
+    summary = {"detectors": entries} | ({"dropped_detectors": dropped} if dropped else {})
+    return members, _mean(scores), summary

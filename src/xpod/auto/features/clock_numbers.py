@@ -10,13 +10,13 @@ from xpod.backends import backend_for
 
 DAY = 1440  # minutes
 _MOSTLY = 0.97
-_FEWEST_HOURS, _FEWEST_MINUTES = 8, 10  # distinct ones, so that no 60 to 99 is beyond chance
+_FEWEST_HOURS, _FEWEST_MINUTES = 8, 10  # distinct ones; with fewer, amounts can look like times
 _FEWEST_VALUES = 40
 _QUIET_REACH = 180  # minutes
 
 
 def minutes_since(values: Array, start: float) -> Array:
-    """Return the minutes since `start`. What is no time of day lies days away."""
+    """Return the minutes since `start`. A number that is no time of day gives three days."""
     xp = backend_for(values).xp
     hours = xp.floor(values / 100)
     minutes = values - 100 * hours

@@ -32,10 +32,8 @@ class Projection(NamedTuple):
 
     def project(self, Z: Array) -> Array:
         backend = backend_for(Z)
-        own, wide = (
-            to_device(self, backend, backend.widest_float),
-            getattr(backend.xp, backend.widest_float.name),
-        )
+        own = to_device(self, backend, backend.widest_float)
+        wide = getattr(backend.xp, backend.widest_float.name)
         return backend.matmul(own._drawn_in(backend.xp.astype(Z, wide)), own.axes) - own.origin
 
     def turned_to(self, sample: HostArray) -> "Projection":

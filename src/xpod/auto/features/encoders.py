@@ -114,7 +114,7 @@ class Moment:
 
     @classmethod
     def fit(cls, column: Any, seconds: HostArray) -> Self:
-        """Use a cycle only if the training went through it, or its other part would be new."""
+        """Use the time of day and the weekend only if the training spans a day or a week."""
         seconds = seconds[np.isfinite(seconds)]
         first, last = np.quantile(seconds, [0.05, 0.95], method="nearest").tolist()
         span, margin = last - first, max(2 * (last - first), 2 * _DECADE)
@@ -144,7 +144,7 @@ def fit_encoder(field: Field, values: HostArray, max_categories: int) -> Encoder
     """Choose the features of a field, from the sampled values that its schema has read."""
     name, known = field.name, values[np.isfinite(values)]
     if field.role == "category":
-        # A value seen once stands for those to come, as "other".
+        # Values seen once count as "other", so that the feature is known before new ones come.
         counts = np.bincount(known[known >= 0].astype(np.intp))[:max_categories]
         is_telling = counts.sum() >= _LEAST_COVERED * len(known) and not field.moves_on
         return Category(name, field.levels[: np.count_nonzero(counts > 1) * bool(is_telling)])

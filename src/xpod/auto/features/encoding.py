@@ -80,9 +80,8 @@ class Encoding:
         for place, feature in enumerate(self.features):
             roles.setdefault(feature.role, []).append(place)
         fields = np.array([feature.field for feature in self.features])
-        first, second = np.array([feature.parameters for feature in self.features], float).T[
-            ..., None
-        ]
+        parameters = np.array([feature.parameters for feature in self.features], float)
+        first, second = parameters.T[..., None]
         plan = {role: [fields[own], first[own], second[own]] for role, own in roles.items()}
         return plan, np.argsort(np.concat(list(roles.values())))
 

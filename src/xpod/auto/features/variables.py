@@ -23,7 +23,7 @@ _KINDS = (*NUMBERS, "level", "flag", "range", "clock", "weekend")
 _ROWS_PER_HOUR = 100  # with fewer, the day is cut into eight parts and not into hours
 _MOSTLY = 0.95
 _SOON = 3 * 3600  # seconds
-# What went with one day or week, such as a storm or a weekend, says nothing of its next namesake.
+# These do not predict other columns: a storm in week 12 says nothing of week 12 next year.
 _ONE_OFF = ("day", "week", "day of year")
 
 
@@ -79,7 +79,7 @@ def read_variables(variables: list[Variable], values: Array) -> Array:
 def choose_variables(fields: list[Field], sample: HostArray) -> list[Variable]:
     """Return the numbers, and then the categories."""
     variables = _durations(fields, sample)
-    # Such a date only repeats the earlier one's hour and weekday, but for a trip past midnight.
+    # A date soon after another repeats its hour and weekday, so only the duration is judged.
     same_day = {each.field for each in variables if np.nanmedian(np.abs(each.of(sample))) < _SOON}
     for place, (field, values) in enumerate(zip(fields, sample.T, strict=True)):
         if place in same_day:
@@ -87,10 +87,8 @@ def choose_variables(fields: list[Field], sample: HostArray) -> list[Variable]:
         if field.role == "date":
             moment = Moment.fit(field.name, values)
             parts = (24 if len(values) >= 24 * _ROWS_PER_HOUR else 8) if moment.has_clock else 1
-            kind, bounds = (
-                "clock" if moment.has_clock else "range",
-                (moment.earliest, moment.latest),
-            )
+            kind = "clock" if moment.has_clock else "range"
+            bounds = moment.earliest, moment.latest
             variables.append(Variable(kind, place, parts, bounds=bounds))
             variables += [Variable("weekend", place, 2)] * moment.has_week
         elif field.moves_on or field.progression in _ONE_OFF:
@@ -101,13 +99,10 @@ def choose_variables(fields: list[Field], sample: HostArray) -> list[Variable]:
             variables.append(Variable("range", place, 1, bounds=bounds, is_whole=bool(is_whole)))
         elif field.role == "number":
             variables.append(Variable("number", place))
+        elif field.role == "boolean":
+            variables.append(Variable("flag", place, 2))
         else:
-            is_flag = field.role == "boolean"
-            variables.append(
-                Variable("flag", place, 2)
-                if is_flag
-                else Variable("level", place, len(field.levels))
-            )
+            variables.append(Variable("level", place, len(field.levels)))
     clocks = [v.field for v in variables if v.kind == "number" and is_clock(sample[:, v.field])]
     if clocks:
         start = quietest_time(sample[:, clocks])

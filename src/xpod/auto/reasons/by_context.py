@@ -29,10 +29,8 @@ class ContextExplainer:
         self._variables, self._model = ensemble.variables, to_device(ensemble.model, HOST, FLOAT64)
         self._names = [name_of(self._fields[each.field].name) for each in self._variables]
         self._features = [self._feature(place) for place in range(len(self._variables))]
-        self._grounds, self._typical = (
-            grounds(self._model.context),
-            typical_values(self._model.context),
-        )
+        self._grounds = grounds(self._model.context)
+        self._typical = typical_values(self._model.context)
         for typical, variable in zip(self._typical, self._variables, strict=False):
             if variable.kind == "number":  # the profile has its true range
                 typical[1:] = profile.low[variable.field], profile.high[variable.field]
@@ -103,7 +101,6 @@ class ContextExplainer:
         is_extreme: bool,
     ) -> tuple[str, str]:
         variable, value = self._variables[place], float(row[place])
-        kind = "too high" if value > expected else "too low"
         numbers, categories = ([], []) if is_extreme else self._grounds[place]
         overall = self._typical[place, 1], self._typical[place, 2]
         # Many wild values can pull the guess out of the column's range, and widen its spread.
@@ -131,49 +128,34 @@ class ContextExplainer:
                 remark += " in similar rows"
         if variable.kind == "duration":
             start = name_of(self._fields[variable.since].name)
-            kind = (
-                f"before {start}"
-                if value < 0 <= expected
-                else f"too {'long' if value > expected else 'soon'} after {start}"
-            )
-            return (
-                kind,
-                f"{_period(abs(value))} {'before' if value < 0 else 'after'} {start}, {remark}",
-            )
+            remark = f"{_period(abs(value))} {'before' if value < 0 else 'after'} {start}, {remark}"
+            if value < 0 <= expected:
+                return f"before {start}", remark
+            return f"too {'long' if value > expected else 'soon'} after {start}", remark
         if variable.kind == "hhmm":
             if value >= DAY:
                 return "not a time of day", f"not a time of day, {remark}"
             return "too late" if value > expected else "too early", remark
         if value < 0 < usual[0] or (is_counted and value < 0):
             return "negative", remark
-        return (
-            ("not a whole number", f"not a whole number, {remark}")
-            if is_counted
-            else (kind, remark)
-        )
+        if is_counted:
+            return "not a whole number", f"not a whole number, {remark}"
+        return "too high" if value > expected else "too low", remark
 
     def _about_category(
         self, row: HostArray, place: int, expected: float, partner: int, is_counted: bool
     ) -> tuple[str, str]:
         variable = self._variables[place]
         if variable.kind in ("range", "clock") and row[place] < 0:
-            return (
-                "out of range",
-                "outside the values that it can have"
-                if variable.is_whole
-                else "far outside the training range",
-            )
+            if variable.is_whole:
+                return "out of range", "outside the values that it can have"
+            return "out of range", "far outside the training range"
         if is_counted and variable.kind in ("clock", "weekend"):
-            return (
-                "at an unusual time",
-                f"{self._label(variable, row[place])}, which is rare in training",
-            )
+            when = self._label(variable, row[place])
+            return "at an unusual time", f"{when}, which is rare in training"
         if is_counted:
-            is_new = row[place] < 0
-            return (
-                "a rare or new value",
-                "a value not seen in training" if is_new else "a rare value in training",
-            )
+            what = "a value not seen" if row[place] < 0 else "a rare value"
+            return "a rare or new value", f"{what} in training"
         remark = f"rare with {self._level(partner, row)}"
         if variable.kind in ("clock", "weekend"):
             remark = f"{self._label(variable, row[place])}, which is {remark}"

@@ -64,10 +64,8 @@ class FeatureExplainer:
             kind, remark = _FIXED[role]
         elif role == "value" and deviation:
             by_itself = f"z = {z:+.1f}" if abs(z) < 1e4 else f"z = {z:+.1e}"
-            kind, remark = (
-                f"too {size}",
-                f"{size} given the other columns" if is_at_odds else by_itself,
-            )
+            kind = f"too {size}"
+            remark = f"{size} given the other columns" if is_at_odds else by_itself
         else:  # the feature has two values, and the z-score of one tells its share
             kind = "missing" if role == "missing" and z > 0 else "a rare value"
             remark = share_of_rows(1 / (1 + z * z) if deviation else 0)

@@ -21,7 +21,7 @@ class ScannedSource(Source):
     """A file, or a folder of Parquet files, that Polars reads a batch at a time."""
 
     def __init__(self, file: Input, kind: str) -> None:
-        self._kind, path = kind, file.path.resolve()  # which cannot be taken for an address
+        self._kind, path = kind, file.path.resolve()  # Polars could take others for a URL
         with _reading(file, kind):
             scan, noted = self._open(path)
             header = scan.collect_schema().names()
