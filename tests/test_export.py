@@ -119,8 +119,10 @@ def test_what_cannot_be_exported_is_refused(rng, monkeypatch):
         xpod.to_onnx(xpod.KNNDetector())
     with pytest.raises(TypeError, match="table detector"):
         xpod.to_onnx(xpod.KNNDetector().fit(X).model_)
-    with pytest.raises(TypeError, match="PyThresh"):
-        xpod.to_onnx(xpod.KNNDetector(contamination=IQR()).fit(X))
+    detector = xpod.KNNDetector(contamination=IQR()).fit(X)
+    for changes in {}, {"contamination": 0.1}:  # which leaves the fitted threshold as it is
+        with pytest.raises(TypeError, match="PyThresh"):
+            xpod.to_onnx(detector.set_params(**changes))
     for dtype in "float16", "nonsense":
         with pytest.raises(ValueError, match="dtype"):
             xpod.to_onnx(xpod.KNNDetector().fit(X), dtype=dtype)

@@ -1,7 +1,6 @@
 """A detector as an ONNX model, recorded from the Array API form of its `score`."""
 
 import json
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from xpod.backends import backend_for
 from xpod.backends.base import FLOAT32, FLOAT64
 from xpod.detectors.base import TableDetector
+from xpod.detectors.contract import refuse_pythresh
 from xpod.engine.model import Model, arrays_of
 from xpod.engine.placement import to_device
 from xpod.engine.runners import runner_for
@@ -76,11 +76,7 @@ def _checked(detector: Any, dtype: Any) -> tuple[Model, np.dtype[Any]]:
             f"detector_ of a class in xpod.pyod, and not a {type(detector).__name__}."
         )
     model, scores = detector.model_, detector.decision_scores_
-    if not isinstance(detector.contamination, Real):
-        raise TypeError(
-            "A PyThresh object cannot be exported. First call set_contamination with the share "
-            "that it flagged, labels_.mean()."
-        )
+    refuse_pythresh(detector, "exported")
     if dtype is None:
         return model, backend_for(scores).float_of(scores)
     if dtype not in (FLOAT32, FLOAT64):

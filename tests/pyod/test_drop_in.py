@@ -106,6 +106,14 @@ def test_a_forests_samples_and_importances(n_rows, rng):
     assert detector.feature_importances_[1] > 0.5
 
 
+@pytest.mark.parametrize("extension_level", [0, 1, None])
+def test_an_extended_forests_samples_in_a_wide_table(extension_level, rng):
+    X = rng.normal(size=(3000, 100))
+    detector = xpod.pyod.EIF(5, extension_level=extension_level, random_state=0).fit(X)
+    for tree, rows in zip(detector.estimators_, detector.estimators_samples_, strict=True):
+        assert np.sum(X[rows] @ tree.normals[0] > tree.offsets[0]) == tree.n_node_samples[2]
+
+
 COVARIANCE = np.array([[2, 1, 0], [1, 3, 0], [0, 0, 1.0]])
 PCA_ATTRIBUTES = """components_ explained_variance_ explained_variance_ratio_ singular_values_ mean_
     n_components_ noise_variance_ w_components_ selected_components_ selected_w_components_"""

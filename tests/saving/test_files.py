@@ -91,8 +91,10 @@ def test_what_cannot_be_saved_is_refused(X, path):
 
     with pytest.raises(TypeError, match="own models"):
         xpod.save({"a": 1}, path)
-    with pytest.raises(TypeError, match="PyThresh"):
-        xpod.save(xpod.PCADetector(contamination=IQR()).fit(X), path)
+    detector = xpod.PCADetector(contamination=IQR()).fit(X)
+    for changes in {}, {"contamination": 0.1}:  # which leaves the fitted threshold as it is
+        with pytest.raises(TypeError, match="PyThresh"):
+            xpod.save(detector.set_params(**changes), path)
     assert not list(path.parent.iterdir())
 
 

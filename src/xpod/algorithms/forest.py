@@ -122,11 +122,11 @@ def fit(
     return Fit(model, partial(_training_scores, model, rows, executor, draws[0], reached))
 
 
-def sampled_rows(shape: tuple[int, int], seed: int, n_trees: int, sample_size: int) -> HostArray:
-    """Return the rows of each tree of a plain forest, by making its first draws again."""
-    rng = generator(seed)
-    draw_statistics(rng, shape[0], shape, is_rough=True)
-    return draw_samples(rng, shape[0], sample_size, n_trees)
+def sampled_rows(model: ForestModel, n_rows: int, sample_size: int, seed: int) -> HostArray:
+    """Return the rows that each tree was grown on, by making the fit's first draws again."""
+    rng, shape = generator(seed), (n_rows, model.scaling.n_features)
+    draw_statistics(rng, n_rows, shape, is_rough=model.trees.normals is None)
+    return draw_samples(rng, n_rows, sample_size, len(model.sizes))
 
 
 def _training_scores(

@@ -261,11 +261,7 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
         return tags
 
     def _saved_state(self) -> dict[str, Any]:
-        if not isinstance(self.contamination, Real):
-            raise TypeError(
-                "A PyThresh object cannot be saved without pickle. First call "
-                "set_contamination with the share that it flagged, labels_.mean()."
-            )
+        refuse_pythresh(self, "saved without pickle")
         parameters = self.get_params(deep=False)
         parameters.pop("backend", None)
         if not self.__sklearn_is_fitted__():
@@ -303,6 +299,17 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():
             self.decision_scores_ = self._training.scores
+
+
+def refuse_pythresh(detector: Detector, action: str) -> None:
+    """Refuse a detector whose labels do not follow from ``scores > threshold_``."""
+    # After set_params, the fitted rule may still be the object's.
+    is_in_use = detector.__sklearn_is_fitted__() and not detector._threshold.is_blockwise
+    if is_in_use or not isinstance(detector.contamination, Real):
+        raise TypeError(
+            f"A PyThresh object cannot be {action}. First call set_contamination with the share "
+            "that it flagged, labels_.mean()."
+        )
 
 
 def record_columns(estimator: Any, count: int, names: list[Any] | None) -> None:

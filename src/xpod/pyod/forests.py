@@ -30,10 +30,8 @@ class _Forest(Adapter):
     @property
     def estimators_samples_(self) -> list[HostArray]:
         """The positions of the rows that each tree was grown on."""
-        shape, fitted = (len(self.labels_), self.n_features_in_), self.detector_
-        return list(
-            sampled_rows(shape, fitted.random_state, fitted.n_estimators, self.max_samples_)
-        )
+        fitted, n_rows = self.detector_, len(self.labels_)
+        return list(sampled_rows(fitted.model_, n_rows, self.max_samples_, fitted.random_state))
 
     @property
     def feature_importances_(self) -> HostArray:
