@@ -39,7 +39,8 @@ def test_densities(xp, degrees, width, rng):
         for each in zip(centres, covariances, strict=True)
     ]
     expected = -logsumexp([shape.logpdf(X) for shape in shapes], axis=0, b=weights[:, None])
-    record = mixture.with_tails(mixture.mixture_of(weights, centres, covariances, 2), degrees)
+    record = mixture.mixture_of(weights, centres, covariances, degrees)
+    assert_allclose(mixture.weights_of(record), weights)
     backend = backend_for(rows := xp(X))
     arguments = (
         to_device(each, backend, backend.widest_float) for each in (no_scaling(width), record)

@@ -22,7 +22,7 @@ from xpod.kernels.ranks import SortedColumns, count_tails
 from xpod.kernels.scaling import Scaling
 from xpod.savable import check_floats, saved_as
 
-_SCALE_VALUES = 10_000  # of a column, from which its wild values are told
+_SCALE_VALUES = 10_000  # of a column, to decide which of its values are wild
 
 
 @saved_as("record.copod")

@@ -6,7 +6,7 @@ import numpy as np
 
 from xpod._typing import Array, HostArray, Seed
 from xpod.algorithms.sampling import generator, sample_size, sampled_positions
-from xpod.algorithms.scaling import scaling_of, statistics_positions
+from xpod.algorithms.scaling import in_powers_of_two, scaling_of, statistics_positions
 from xpod.backends.threads import map_in_threads, run_in_threads
 from xpod.data.rows import Rows
 from xpod.engine.checks import check_model_size
@@ -76,9 +76,8 @@ def fit(rows: Rows, executor: Executor, *, seed: Seed, max_samples: int | None) 
     rows.prefetch(for_statistics)
     sampled = None if size == rows.shape[0] else sampled_positions(rows, rng, size)
     sample = rows.whole() if sampled is None else rows.take(sampled)
-    scaling = scaling_of(rows, rows.take(for_statistics), standardize=True)
     # With powers of two, a value meets its stored copies exactly in float32 too.
-    scaling = scaling._replace(factor=np.ldexp(0.5, np.frexp(scaling.factor)[1]))
+    scaling = in_powers_of_two(scaling_of(rows, rows.take(for_statistics), standardize=True))
     values = _sorted_columns(sample, scaling, executor.n_jobs)
     is_symmetric = map_in_threads(
         lambda column: _has_no_skew(values[column]),

@@ -18,7 +18,7 @@ from xpod.kernels.indexing import positions, take_own
 from xpod.kernels.scaling import Scaling, rescale, rescale_rows
 from xpod.savable import check_floats, saved_as
 
-MOST_COLUMNS = 32  # are tried in each row: those farthest from their expected values
+MOST_COLUMNS = 32  # in each row, only those farthest from their expected values are tried
 _SAMPLE_ROWS = 2048
 _SAMPLE_VALUES = 2**19
 _MOST_RANK = 64
@@ -97,7 +97,7 @@ class Contributions(NamedTuple):
 
 
 class Overview:
-    """A sample of the rows, learnt from only if needed. It never leaves the process."""
+    """A sample from which `Expectations` are learnt on first use. A pickle holds none of it."""
 
     def __init__(self, sample: HostArray | Expectations, scaling: Scaling | None = None) -> None:
         self._sample, self._scaling = sample, scaling
@@ -124,11 +124,9 @@ def fit_expectations(z: HostArray) -> Expectations:
     """Learn from a sample in the model's units. No row of it is kept."""
     size, n_features = z.shape
     ordered, tail = np.sort(z.T), (size + 40) // 50
-    low, high = ordered[:, tail], ordered[:, -1 - tail]
-    low, high = (
-        np.maximum(ordered[:, 0], 2 * low - high),
-        np.minimum(ordered[:, -1], 2 * high - low),
-    )
+    first, last = ordered[:, tail], ordered[:, -1 - tail]
+    low = np.maximum(ordered[:, 0], 2 * first - last)
+    high = np.minimum(ordered[:, -1], 2 * last - first)
     z = np.clip(z, low, high)
     peak = np.maximum(np.maximum(-low, high), 1e-12)
     mean, spread = z.mean(axis=0), np.maximum((z / peak).std(axis=0), 1e-6) * peak

@@ -9,16 +9,10 @@ from xpod._typing import Array, HostArray, Seed
 from xpod.algorithms.covariance import fit_covariance
 from xpod.algorithms.mixture import COVARIANCE_TYPES, fit_mixture, mixture_of, with_ridge
 from xpod.algorithms.overfit import overfits_covariance
-from xpod.algorithms.sampling import generator
+from xpod.algorithms.sampling import generator, sample_size
 from xpod.algorithms.tame import draw_sample, wild_values
 from xpod.data.rows import Rows
-from xpod.engine.checks import (
-    check_choice,
-    check_count,
-    check_fittable,
-    check_model_size,
-    check_number,
-)
+from xpod.engine.checks import check_choice, check_count, check_model_size, check_number
 from xpod.engine.executor import Executor
 from xpod.engine.left_out import with_member_changes
 from xpod.engine.model import Fit
@@ -39,8 +33,8 @@ class GMMModel(NamedTuple):
     scaling: Scaling
     mixture: Mixture
     joined: Array | None  # () the rows behind a single Gaussian, if a new row joins them
-    iterations: Array  # () not used to score, like the next
-    gain: Array  # () in the mean log density, in the last iteration
+    iterations: Array  # () not used to score
+    gain: Array  # () the last iteration's rise in mean log density; not used to score
 
     @property
     def cost(self) -> Cost:
@@ -79,7 +73,7 @@ def fit(
     max_samples: int | None,
 ) -> Fit[GMMModel]:
     """Fit one Gaussian to all the rows, or any other mixture to a sample."""
-    check_fittable(rows)
+    size = sample_size(rows, max_samples)
     (n_rows, n_features), count = rows.shape, check_count("n_components", n_components)
     check_choice("covariance_type", covariance_type, COVARIANCE_TYPES)
     if (degrees := degrees_of_freedom) is not None:
@@ -87,7 +81,6 @@ def fit(
     reg_covar = None if reg_covar is None else check_number("reg_covar", reg_covar, 0)
     tol = check_number("tol", tol, 0)
     max_iter, n_init = check_count("max_iter", max_iter), check_count("n_init", n_init)
-    size = n_rows if max_samples is None else min(check_count("max_samples", max_samples), n_rows)
     per_component = 6 * n_features**2 + 8 * size
     check_model_size(min(count, size) * per_component, "n_components or max_samples")
     rng = generator(seed)
@@ -131,7 +124,7 @@ def _model(scaling: Scaling, mixture: Mixture, iterations: int, gain: float) -> 
 
 
 def _ridge(reg_covar: float | None, scaling: Scaling) -> HostArray:
-    """Return it in the model's units, in which a column's variance is about 1."""
+    """Return the ridge in the model's units, in which a column's variance is about 1."""
     ridge = (_RIDGE if reg_covar is None else reg_covar) * scaling.factor * scaling.factor
     return np.where(ridge < 1, ridge, _RIDGE if reg_covar is None else np.minimum(ridge, 1e30))
 

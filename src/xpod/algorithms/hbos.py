@@ -9,7 +9,7 @@ from xpod._typing import Array, HostArray
 from xpod.algorithms.histograms import Bins, best_bins, most_bins, step_trees
 from xpod.algorithms.overfit import overfits_histograms
 from xpod.algorithms.sampling import generator, sampled_positions
-from xpod.algorithms.scaling import scaling_of, statistics_sample
+from xpod.algorithms.scaling import in_powers_of_two, scaling_of, statistics_sample
 from xpod.algorithms.tame import tame_range
 from xpod.backends import backend_for
 from xpod.data.rows import Rows
@@ -35,8 +35,8 @@ class HBOSModel(NamedTuple):
 
     scaling: Scaling
     trees: Trees
-    edges: Array  # (columns, bins + 1) in the user's units; not used to score, like the next
-    counts: Array  # (columns, bins)
+    edges: Array  # (columns, bins + 1) in the user's units; not used to score
+    counts: Array  # (columns, bins) not used to score
 
     @property
     def cost(self) -> Cost:
@@ -69,7 +69,7 @@ def fit(
     sample = statistics_sample(rows, generator(0))
     standard = scaling_of(rows, sample, standardize=True)
     # With powers of two, a value on an edge stays on it in float32 too.
-    scaling = standard._replace(factor=np.ldexp(0.5, np.frexp(standard.factor)[1]))
+    scaling = in_powers_of_two(standard)
     tame = tame_range(rescale(sample, scaling))
     bins = _lay_bins(rows, sample, scaling, tame, n_bins)
 

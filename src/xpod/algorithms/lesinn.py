@@ -11,12 +11,7 @@ from xpod.algorithms.sampling import draw_samples, drawn
 from xpod.algorithms.scaling import draw_statistics
 from xpod.backends import backend_for
 from xpod.data.rows import Rows
-from xpod.engine.checks import (
-    check_choice,
-    check_count,
-    check_fittable,
-    check_model_size,
-)
+from xpod.engine.checks import check_choice, check_count, check_fittable, check_model_size
 from xpod.engine.executor import Executor
 from xpod.engine.left_out import with_member_changes
 from xpod.engine.model import Fit, map_arrays
@@ -29,7 +24,7 @@ from xpod.kernels.neighbours import Reference, neighbours
 from xpod.kernels.scaling import Scaling, no_scaling
 from xpod.savable import check_floats, saved_as
 
-_FEW_ROWS = 64  # in a subsample: comparing all pairs is sooner done than a search is set up
+_FEW_ROWS = 64  # up to this size of subsample, comparing all pairs is faster than a search
 _ROWS_AT_ONCE = 1024
 
 
@@ -86,11 +81,6 @@ def fit(
     space = fit_space(rows, for_statistics, metric, standardize=standardize)
     model = _in_space(rows.take(sampled), space)
     return Fit(model, partial(_training_scores, model, rows, executor, sampled))
-
-
-def from_subsamples(subsamples: Array, scaling: Scaling, *, standardize: bool) -> LeSiNNModel:
-    """Return the model of `subsamples` (subsamples, rows, columns) in the user's units."""
-    return _in_space(subsamples, Space.euclidean(scaling, standardize=standardize))
 
 
 def _in_space(subsamples: Array, space: Space) -> LeSiNNModel:

@@ -20,7 +20,7 @@ from xpod.savable import check_floats, saved_as
 # Shares of the columns' own variances. The first hides the rounding of half precision along a
 # direction without variance. The second steadies a covariance from few rows for each column.
 _RIDGE, _RIDGE_FOR_FEW_ROWS = 1e-4, 0.1
-_ROUNDING = 1e-3  # of a leverage
+_ROUNDING = 1e-3  # how far rounding may lift a leverage above 1
 
 
 @saved_as("record.mahalanobis")

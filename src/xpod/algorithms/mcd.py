@@ -22,7 +22,7 @@ from xpod.kernels.scaling import Scaling, no_scaling
 from xpod.savable import require, saved_as
 
 _RIDGE = 1e-4  # of a column's variance: half of the rows often agree in some column
-_KEPT = 0.975  # of Gaussian rows, by the reweighting
+_KEPT = 0.975  # the share of Gaussian rows that the reweighting keeps
 _STARTS, _STARTING_WORK = 50, 2**30  # a wide table gets fewer starts
 
 
@@ -135,10 +135,8 @@ def _lowest(values: HostArray, share: float) -> HostArray:
 
 
 def _ellipsoids(moments: HostArray) -> Ellipsoids:
-    centres, squares = (
-        moments[:, 0, 1:] / moments[:, 0, :1],
-        moments[:, 1:, 1:] / moments[:, :1, :1],
-    )
+    centres = moments[:, 0, 1:] / moments[:, 0, :1]
+    squares = moments[:, 1:, 1:] / moments[:, :1, :1]
     covariances = squares - centres[:, :, None] * centres[:, None, :]
     return ellipsoids_of(centres, with_ridge(covariances, _RIDGE, squares.diagonal(0, 1, 2)))
 

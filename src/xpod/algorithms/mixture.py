@@ -16,7 +16,7 @@ from xpod.kernels.scaling import no_scaling
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
 _SEED_ROUNDS = 10  # of k-means; the mixture's own rounds do the rest
 _ROUNDING = 1e-11  # of a second moment: a smaller ridge would leave a covariance singular
-_VANISHED = 1e-6  # rows in a component
+_VANISHED = 1e-6  # a component with fewer rows than this is dropped
 _LOWEST_TERM = -100.0  # below its row's highest; lower ones would bring slow, subnormal floats
 _FOLDS, _SETTLING_ROUNDS = 8, 20
 _MOST_CHANGE, _MOST_AMPLIFIED = 10.0, 3.0  # so that a few rows, or chance, decide little
@@ -35,7 +35,7 @@ class FittedMixture(NamedTuple):
     mixture: Mixture
     iterations: int
     likelihood: float  # the mean log density of the rows
-    gain: float  # in that, in the last iteration
+    gain: float  # how much the last iteration raised that
     settings: _Settings
     z: HostArray
     shares: HostArray  # (components, rows) each row's part in each component
@@ -59,9 +59,8 @@ class FittedMixture(NamedTuple):
         fits = self, refit(0), refit(_SETTLING_ROUNDS)
         out, units = self.z[is_out], no_scaling(self.z.shape[1])
         before, *after = (surprise(out, units, each.mixture) for each in fits)
-        direct, settled = np.clip(np.array(after) - before, -_MOST_CHANGE, _MOST_CHANGE).mean(
-            axis=1
-        )
+        changes = np.clip(np.array(after) - before, -_MOST_CHANGE, _MOST_CHANGE)
+        direct, settled = changes.mean(axis=1)
         return float(np.clip(settled / direct, 1, _MOST_AMPLIFIED)) if direct > 0 else 1.0
 
     def _direct_changes(self) -> HostArray:
@@ -213,13 +212,6 @@ def mixture_of(
     ellipsoids = ellipsoids_of(centres, covariances)
     peaks = np.log(weights) + _log_peaks(ellipsoids, degrees)
     return Mixture(ellipsoids, peaks, None if degrees is None else np.asarray(float(degrees)))
-
-
-def with_tails(mixture: Mixture, degrees: float | None) -> Mixture:
-    """Return the same components with other tails. None makes them Gaussian."""
-    peaks = np.log(weights_of(mixture)) + _log_peaks(mixture.ellipsoids, degrees)
-    tails = None if degrees is None else np.asarray(float(degrees))
-    return Mixture(mixture.ellipsoids, peaks, tails)
 
 
 def weights_of(mixture: Mixture) -> HostArray:

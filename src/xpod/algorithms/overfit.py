@@ -1,7 +1,7 @@
 """When a model's own rows look so much more ordinary than new ones that it matters.
 
-It matters from a twentieth of the scores' deviation, which adds a seventh to the false
-alarms at a level of 1%. Below that, scores keep their textbook definitions.
+The bias matters from 5% of the scores' standard deviation, which turns 1% of false alarms
+into 1.14%. Below that, scores keep their textbook definitions.
 """
 
 import math
@@ -10,11 +10,11 @@ _NEGLIGIBLE = 0.05
 
 
 def overfits_covariance(n_rows: int, n_features: int) -> bool:
-    """Return it for squared Mahalanobis distances."""
+    """Return whether the bias matters for squared Mahalanobis distances."""
     shift = n_features * (n_features + 2) / n_rows
     return shift > _NEGLIGIBLE * math.sqrt(2 * n_features)
 
 
 def overfits_histograms(n_rows: int, n_features: int, n_bins: float) -> bool:
-    """Return it for the sum of the columns' log densities."""
+    """Return whether the bias matters for the sum of the columns' log densities."""
     return n_features * n_bins / n_rows > _NEGLIGIBLE * math.sqrt(n_features)

@@ -79,10 +79,8 @@ class Kept(NamedTuple):
         # By the Sherman-Morrison formula, only the part along the point's own direction grows.
         n, squares = max(len(self.sampled), 3), np.square(distances, dtype=float)
         norms = np.sum(self.reference.points**2, axis=1, keepdims=True)
-        along, room = (
-            (norms - norms[found, 0] + squares) / 2,
-            (n - 1) ** 2 / n / self.space.unit**2 - norms,
-        )
+        along = (norms - norms[found, 0] + squares) / 2
+        room = (n - 1) ** 2 / n / self.space.unit**2 - norms
         grown = np.sqrt((squares + along**2 / room) * ((n - 2) / (n - 1)))
         # A row without room was left out of the covariance as wild.
         return np.where((room > 0) & np.isfinite(grown), grown, distances).astype(distances.dtype)

@@ -16,7 +16,7 @@ from xpod.engine.padding import count_real
 from xpod.kernels.indexing import positions
 
 _SMALL_SAMPLE = 32
-_SMALL_POPULATION = 4096  # a random key for each member is sooner than a call for each sample
+_SMALL_POPULATION = 4096  # up to here, a random key for each number beats a call for each sample
 
 
 def generator(seed: Any) -> np.random.Generator:
@@ -75,7 +75,7 @@ def _resized(like: HostArray, array: HostArray) -> HostArray:
 
 
 def sample_size(rows: Rows, max_samples: int | None) -> int:
-    """Return the size of a sample that may be unbounded."""
+    """Return how many rows to sample; None takes all. An empty table is refused."""
     check_fittable(rows)
     n_rows = rows.shape[0]
     return n_rows if max_samples is None else min(check_count("max_samples", max_samples), n_rows)

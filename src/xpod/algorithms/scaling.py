@@ -10,6 +10,7 @@ from xpod.algorithms.sampling import draw_samples, drawn
 from xpod.backends import backend_for
 from xpod.data.rows import Rows
 from xpod.engine.padding import count_real, filled
+from xpod.kernels.distances import transposed
 from xpod.kernels.indexing import take
 from xpod.kernels.scaling import Scaling, centred
 
@@ -18,7 +19,7 @@ from xpod.kernels.scaling import Scaling, centred
 _MOST_ROWS = 10_000
 _MOST_VALUES = 2**20
 _CENTRE_ROWS = 512
-_ROUGHNESS = 6  # times fewer rows, in a wide table
+_ROUGHNESS = 6  # in a wide table, rough statistics take this many times fewer rows
 _CACHED_VALUES = 2**15
 
 
@@ -44,7 +45,7 @@ def draw_statistics(
 ) -> HostArray:
     """Draw those positions, for a table of `shape` with `n_real` rows that count.
 
-    Rough ones serve a model that scores alike in any units, which only keep its values in range.
+    `is_rough` takes fewer rows. That is enough for a model whose scores do not depend on units.
     """
     return draw_samples(rng, n_real, _statistics_size(shape, is_rough), 1)[0]  # type: ignore[no-any-return]
 
@@ -80,7 +81,7 @@ def _column_statistics(sample: Array, n_real: Array | None, standardize: bool) -
     """Return the fields of a centring `Scaling`, and the columns' spreads or the rows' reach."""
     xp = backend_for(sample).xp
     centre, median = _centre(*spaced_and_sorted(sample, _CENTRE_ROWS, n_real))
-    sample = xp.reshape(xp.reshape(sample.T, (-1,)), sample.T.shape).T  # each column in one piece
+    sample = transposed(sample).T  # each column is contiguous in memory
     coarse = _nearest_float32(centre)
     scaling = Scaling(coarse, centre - coarse, xp.ones_like(centre))
     deviations = centred(sample, scaling)
@@ -95,6 +96,11 @@ def shifted(scaling: Scaling, origin: Array) -> Scaling:
     residual = scaling.residual + origin / scaling.factor
     coarse = _nearest_float32(scaling.center + residual)
     return Scaling(coarse, scaling.center - coarse + residual, scaling.factor)
+
+
+def in_powers_of_two(scaling: Scaling) -> Scaling:
+    """Round each factor down to a power of two, by which float32 too multiplies exactly."""
+    return scaling._replace(factor=np.ldexp(0.5, np.frexp(scaling.factor)[1]))
 
 
 def _nearest_float32(values: Array) -> Array:

@@ -82,7 +82,7 @@ class Backend:
 
     @property
     def index_dtype(self) -> DType:
-        """The integer type that the library gathers with soonest."""
+        """The integer type that the library gathers with fastest."""
         return self.xp.int32
 
     @property

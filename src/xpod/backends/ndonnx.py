@@ -13,7 +13,7 @@ from xpod.backends.base import FLOAT64, Backend, Carry, leading_size, slice_all
 _CACHE_BYTES = 2**22
 _LARGEST_BLOCK, _BLOCK_RATIO = 1024, 32
 _LINEAR = 1e-5  # below it, sinh and asinh are closer to x than their formulas are
-_MOST_UNROLLED = 2  # groups of a fold
+_MOST_UNROLLED = 2  # a fold of more groups than this becomes a loop
 
 
 class _Namespace:
@@ -28,7 +28,7 @@ class _Namespace:
     def take_along_axis(self, array: Array, indices: Array, *, axis: int = -1) -> Array:
         return ndonnx.take_along_axis(array, ndonnx.astype(indices, ndonnx.int64), axis=axis)
 
-    # It passes `stable` on as ONNX's `sorted`, so an unstable sort would not sort.
+    # ndonnx passes `stable` on as ONNX's `sorted`, so an unstable sort would not sort.
 
     def sort(self, array: Array, *, stable: bool = True, **options: Any) -> Array:
         return ndonnx.sort(array, **options)
@@ -36,7 +36,7 @@ class _Namespace:
     def argsort(self, array: Array, *, stable: bool = True, **options: Any) -> Array:
         return ndonnx.argsort(array, **options)
 
-    # It computes these two in float32, as onnxruntime has them for no other type.
+    # ndonnx computes these two in float32, as onnxruntime has them for no other type.
 
     def asinh(self, x: Array) -> Array:
         if x.dtype == ndonnx.float32:

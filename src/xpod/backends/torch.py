@@ -44,9 +44,8 @@ class TorchBackend(Backend):
         return cls.holding(torch.empty(0, device=accelerator))
 
     def devices(self) -> list[str]:
-        return [*map(torch.cuda.get_device_name, range(torch.cuda.device_count()))] or [
-            str(self.device)
-        ]
+        cards = [*map(torch.cuda.get_device_name, range(torch.cuda.device_count()))]
+        return cards or [str(self.device)]
 
     def active(self) -> AbstractContextManager[Any]:
         stack = ExitStack()

@@ -24,7 +24,7 @@ Selection: TypeAlias = slice | HostArray
 
 NUMERIC = ("integer", "float", "boolean")
 _KINDS = {"i": "integer", "u": "integer", "f": "float", "b": "boolean", "m": "duration"}
-_FEW_ROWS = 256  # Python groups these sooner than a frame library gets going
+_FEW_ROWS = 256  # Python groups these faster than a frame library starts
 _PROBED_ROWS = 4096
 _EXACT = 2**53  # a float holds every integer below this
 
@@ -65,7 +65,7 @@ class Column:
         return self.values[rows]
 
     def probe(self, most: int) -> Self:
-        """Return up to `most` rows from all over the column, in no rhythm that data could share."""
+        """Return up to `most` rows from all over the column, at uneven steps to avoid a cycle."""
         if len(self) <= most:
             return self
         return self.take(np.sort(np.arange(most) * 0.6180339887 % 1 * len(self)).astype(np.intp))
@@ -88,7 +88,10 @@ class Column:
 
     @cached_property
     def distinct(self) -> tuple[list[str], HostArray]:
-        """Texts, and each row's place among them. They differ, unless hardly any row repeats."""
+        """The distinct texts, and each row's place among them.
+
+        Where hardly any row repeats, grouping is skipped, so a text may be listed twice.
+        """
         if self.kind in ("integer", "float"):
             values, places = np.unique(self.values, return_inverse=True)
             return values.astype(str).tolist(), places

@@ -31,7 +31,7 @@ from xpod.engine.scorer import Postprocess, Scorer, answer, scores_alone
 from xpod.engine.thresholds import Threshold
 from xpod.savable import require
 
-# Stands in an estimator's docstring for its name in braces.
+# A line such as {contamination} in an estimator's docstring is replaced by its text here.
 _PARAMETER_DOCS = {
     "contamination": """\
 contamination : float in (0, 0.5] or a PyThresh object, default 0.1
@@ -101,8 +101,8 @@ class TableDetector(Detector):
         It is how far the score moves when the value is replaced by what the row's other values
         predict, discounted where the value was close to that anyway. Contributions are in
         the score's units, and need not add up to it. In a wide table, the 32 most
-        unexpected values of a row are tried, and the others get 0. ECOD's score is a sum
-        over the columns, so it gives the terms of that sum.
+        unexpected values of a row are tried, and the others get 0. ECOD gives the terms
+        of its sum instead, and `ContextDetector` each value's surprise.
 
         Examples
         --------

@@ -105,6 +105,7 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
     def _adopt_scores(self, scores: Array) -> None:
         self._training = TrainingScores(scores)
         self.decision_scores_ = scores
+        # PyOD's names for these two.
         self._mu, self._sigma = self._training.mean, self._training.deviation
 
     def _adopt_threshold(self, threshold: Threshold, labels: Array) -> None:

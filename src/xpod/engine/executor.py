@@ -27,9 +27,9 @@ class Executor:
         return choose_backend(self.backend, home)
 
     def for_fit(self, rows: Rows) -> "Executor":
-        """Return one that scores a sample on the rows' GPU too, though it comes from the host."""
-        is_drawn = self.backend is None and rows.home.is_accelerator
-        return replace(self, backend=rows.home.name) if is_drawn else self
+        """Return the executor of a fit. If the rows are on a GPU, host samples go there too."""
+        follows_rows = self.backend is None and rows.home.is_accelerator
+        return replace(self, backend=rows.home.name) if follows_rows else self
 
     def progress(self, rows: Rows) -> AbstractContextManager[Advance]:
         """Return a context that shows a progress bar, if one is wanted."""

@@ -17,12 +17,13 @@ from xpod.config import get_config
 from xpod.engine.model import arrays_of, map_arrays
 
 Prepared = TypeVar("Prepared")
-_MOST_ON_THE_HOST, _MOST_ON_A_DEVICE = 64, 2  # where each comparison makes the host wait
+# The models that are kept. On a device, each comparison makes the host wait.
+_MOST_ON_THE_HOST, _MOST_ON_A_DEVICE = 64, 2
 
 
 class _Entry(NamedTuple):
     outline: Any
-    contents: list[Any]  # bytes on the host, which compare many times sooner than arrays
+    contents: list[Any]  # bytes on the host, which compare many times faster than arrays
     prepared: Any
     size: int  # in bytes, at most
 

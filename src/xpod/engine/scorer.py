@@ -42,7 +42,7 @@ class Scorer:
     def __init__(self, model: Model, row_shape: tuple[int, ...] = ()) -> None:
         self.model, self.row_shape = model, row_shape
         self._copies = DeviceCopies(model)
-        self._host_models: dict[DType, Model] = {}  # the same, found sooner
+        self._host_models: dict[DType, Model] = {}  # the host's copies, for a faster look-up
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model, self.row_shape)
@@ -62,7 +62,7 @@ class Scorer:
 
     @cached_property
     def _rows_at_once(self) -> int:
-        """So many rows are scored sooner than blocks are planned for them."""
+        """Up to this many rows, planning blocks would take longer than scoring."""
         cost = self.model.cost
         work = cost.work + 16 * (cost.held + self._n_features)
         return _LITTLE_WORK // work if self._suits_float32 and not self._is_spoilt else 0

@@ -26,7 +26,7 @@ class TrainingScores:
 
     @property
     def _values(self) -> Array:
-        """The scores, as NumPy where that is free: it sorts sooner, and compiles nothing."""
+        """The scores, as NumPy where that is free: it sorts faster, and compiles nothing."""
         view = backend_for(self.scores).host_view(self.scores)
         return self.scores if view is None else view
 

@@ -117,6 +117,7 @@ def _seed(random_state: Any) -> Any:
 
 
 def _known_rows(X: HostArray, scores: HostArray) -> KnownRows | None:
+    """Return the table of these rows. Copies are merged, since they would slow each look-up."""
     if len(X) == 0:
         return None
     keys = _keys(X)

@@ -132,10 +132,8 @@ class CBLOF(Adapter):
         self.cluster_sizes_ = np.bincount(self.cluster_labels_, minlength=self.n_clusters_)
         parts = np.split(np.arange(self.n_clusters_), [large])
         self.large_cluster_labels_, self.small_cluster_labels_ = parts
-        self._clustering_threshold, self._large_cluster_centers = (
-            large,
-            self.cluster_centers_[:large],
-        )
+        self._clustering_threshold = large
+        self._large_cluster_centers = self.cluster_centers_[:large]
 
     @property
     def clustering_estimator_(self) -> Any:

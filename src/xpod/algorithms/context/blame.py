@@ -12,11 +12,12 @@ from xpod._typing import HostArray
 from xpod.algorithms.context.ensemble import TableModel, density_input
 from xpod.algorithms.context.model import Cells, ContextModel
 
-_SUSPECTS = 4  # that are tried for each culprit
+_SUSPECTS = 4  # the cells that are tried for each culprit
 _MOST_CULPRITS = 3
 _SUSPICIOUS = 2.0  # in deviations
 _ORDINARY = 2.0  # the surprise up to which a cell counts for nothing
-_MOST_GROUNDS, _LEAST_GROUND = 3, 0.1  # numbers to name, and their pull beside the strongest
+_MOST_GROUNDS = 3  # the numbers that are named as the basis of a guess
+_LEAST_GROUND = 0.1  # a predictor with less than this share of the strongest effect is not named
 
 
 class Verdicts(NamedTuple):
@@ -108,10 +109,8 @@ def extremes(model: TableModel, X: HostArray) -> HostArray:
     found = np.zeros(X.shape)
     if model.density is not None and model.numbers is not None:
         cells, factor = model.context.cells(X), model.density.subsamples.scaling.factor
-        (by_context, by_density), (plain, warped) = (
-            model.terms(cells),
-            density_input(model.context, cells),
-        )
+        by_context, by_density = model.terms(cells)
+        plain, warped = density_input(model.context, cells)
         plain = (plain - model.numbers.forms.median.T) * factor
         z = np.where(np.abs(plain) > np.abs(warped), plain, warped)
         found[:, : len(factor)] = z * (by_density > by_context)[:, None] * ~cells.is_gap.T

@@ -18,7 +18,7 @@ from xpod.kernels.scaling import Scaling, no_scaling
 from xpod.kernels.trees import NO_CUT, Trees, descend
 from xpod.savable import check_floats, require, saved_as
 
-SMALLEST_LEAF = 2 * FEWEST_IN_A_LEAF  # about, once the other half of the rows is in
+SMALLEST_LEAF = 2 * FEWEST_IN_A_LEAF  # roughly, when both halves of the rows are counted
 _DEEPEST = 9
 _ALL_TREES = 1.3  # how much better all the trees predict than the half that judges a row
 _CUTS_TRIED = 8
@@ -71,7 +71,7 @@ class Draws(NamedTuple):
 
 
 def draw(rng: np.random.Generator, n_trees: int, n_rows: int) -> Draws:
-    """Draw for an even number of trees."""
+    """Draw for `n_trees`, rounded up to an even number."""
     depth = min(_DEEPEST, (n_rows // SMALLEST_LEAF).bit_length() + 1)
     cuts = rng.random((2, -(-n_trees // 2), 2**depth, _CUTS_TRIED, 2))
     return Draws(cuts, rng.permutation(n_rows) % 2 == 1)

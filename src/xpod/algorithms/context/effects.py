@@ -7,8 +7,8 @@ import numpy as np
 from xpod._typing import HostArray
 
 MOST_EFFECTS = 2
-_LEAST_GAIN = 0.02  # of the error
-_FEWEST_ROWS = 2  # of a level
+_LEAST_GAIN = 0.02  # an effect must remove this share of the error
+_FEWEST_ROWS = 2  # a level with fewer has no effect
 
 
 class Effect(NamedTuple):

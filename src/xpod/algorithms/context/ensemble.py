@@ -25,7 +25,7 @@ from xpod.kernels.scaling import Scaling
 from xpod.savable import check_floats, require, saved_as
 
 CLEAR = 10.0  # a score that clean data almost never reaches
-_CLEAR_EXCESS = 5.0  # of a row's surprise over the median one, which gives that score
+_CLEAR_EXCESS = 5.0  # a row whose surprise is this far above the median gets that score
 # The excess from which surprise counts. Where no column follows closely from the others, a
 # mild error is only the tail of a column, which the density judges better.
 _START_IF_TIGHT, _START_IF_LOOSE = 1.1, 4.2

@@ -10,12 +10,12 @@ from xpod.algorithms.context.rarity import rarity
 from xpod.engine.left_out import known_rows
 
 _PARTNERS = 2
-_MOST_CANDIDATES = 12  # that are tried in full for a column
+_MOST_CANDIDATES = 12  # the partners that are tried in full for a column
 _EDGES = 15
 _LENT = 0.01  # of a bin's count, to each of its neighbours
 _PROBES, _PROBED_ROWS = 4, 8192
 _PRIORS = 4.0 ** np.arange(-4, 6)  # rows' worth of belief that a partner tells nothing
-_DENSE = 2**18  # pairs that are sooner counted in a table than sorted
+_DENSE = 2**18  # up to this many possible pairs, counting in a table is faster than sorting
 
 
 class _Pairing(NamedTuple):

@@ -26,10 +26,10 @@ from xpod.backends.threads import map_in_threads
 
 _MOST_RELATED = 6
 _LEAST_SPREAD = 2e-3  # of the column's own, where the others predict it exactly
-_STAIR_SHARE = 0.2
+_STAIR_SHARE = 0.2  # of the usual gap between a column's values: a floor for its spread
 _MOST_DOUBT = 10.0  # predictors that nearly repeat each other have huge weights
-_REGULAR = 10  # rows
-_HABIT_ODDS = 40  # against a fraction or a negative value, from which it is a break of habit
+_REGULAR = 10  # values in this many rows count in full as regular ones
+_HABIT_ODDS = 40  # a fraction or a negative value surprises if it is rarer than 1 to this
 _THREADED_CELLS = 2**16
 
 

@@ -12,7 +12,7 @@ from xpod.savable import check_floats, require, saved_as
 
 # Warped values serve most relations, plain ones sums, and logarithms products.
 WARPED, PLAIN, LOG = range(3)
-_LESS_SKEW = 0.1  # that a warp must bring
+_LESS_SKEW = 0.1  # a warp must lower the skew by this much
 # The knees to try, as a quantile of the sizes over a divisor. The last is all but a logarithm,
 # which shows a value that is far too small, so it wins where it is about as good.
 _KNEES = (0.2, 2), (0.02, 2), (0.01, 64)

@@ -47,11 +47,8 @@ class Regressions:
         chosen = self.predictors[column]
         rows = ~(self._is_gap[column] | self._is_far[chosen].any(axis=0) | self._is_far[column])
         y, F = self._standard[column, rows], self._standard[chosen][:, rows]
-        F, weights, solution = (
-            np.vstack([F, np.ones(len(y))]),
-            np.ones(len(y)),
-            np.zeros(len(F) + 1),
-        )
+        F = np.vstack([F, np.ones(len(y))])
+        weights, solution = np.ones(len(y)), np.zeros(len(F))
         for _ in range(_ROUNDS if len(y) else 0):
             weighted = F * weights
             gram = weighted @ F.T
@@ -65,7 +62,7 @@ class Regressions:
 
 
 def _chance(n_columns: int, n_rows: int) -> float:
-    """Return about the largest share of a column's variance that one of noise explains."""
+    """Return about the largest share of a column's variance that a column of noise explains."""
     return (2 * math.log(n_columns) + 4) / n_rows
 
 
@@ -76,10 +73,8 @@ def _forward_selection(correlations: HostArray, n_rows: int) -> list[HostArray]:
     its covariance with each column, and each column's variance.
     """
     count = len(correlations)
-    targets, steps = (
-        np.arange(count),
-        min(MOST_PREDICTORS, count - 1, n_rows // _ROWS_PER_PREDICTOR),
-    )
+    targets = np.arange(count)
+    steps = min(MOST_PREDICTORS, count - 1, n_rows // _ROWS_PER_PREDICTOR)
     shared, own = correlations.copy(), np.tile(np.diag(correlations), (count, 1))
     chosen, is_free = np.full((count, steps), -1), ~np.eye(count, dtype=bool)
     chance = _chance(count, n_rows)

@@ -20,6 +20,7 @@ from xpod.engine.checks import check_count, check_model_size
 from xpod.engine.executor import Executor
 from xpod.engine.left_out import with_known_scores
 from xpod.engine.model import Fit
+from xpod.kernels.distances import transposed
 from xpod.kernels.ensembles import Cost
 from xpod.kernels.scaling import Scaling, rescale, rescale_rows
 from xpod.savable import require, saved_as
@@ -56,14 +57,9 @@ class ContextModel(NamedTuple):
 
     def cells(self, X: Array) -> Cells:
         xp, count = backend_for(X).xp, 0 if self.numbers is None else self.numbers.count
-        z, is_gap = _by_column(rescale(X, self.scaling)), _by_column(~xp.isfinite(X))
-        own, judged, slots, entries, surprises = (
-            (z[:count, :], is_gap[:count, :]),
-            None,
-            None,
-            None,
-            [],
-        )
+        z, is_gap = transposed(rescale(X, self.scaling)), transposed(~xp.isfinite(X))
+        own = z[:count, :], is_gap[:count, :]
+        judged, slots, entries, surprises = None, None, None, []
         if self.categories is not None:
             slots = slots_of(z[count:, :], is_gap[count:, :], self.categories.n_levels)
             entries = self.categories.entries(slots, *own)
@@ -105,11 +101,6 @@ class Surprises(NamedTuple):
         return surprise.T + rescale_rows(X, self.scaling)[1][:, None]
 
 
-def _by_column(X: Array) -> Array:
-    xp = backend_for(X).xp
-    return xp.reshape(xp.reshape(X.T, (-1,)), (X.shape[1], -1))  # in memory too
-
-
 def soft_maximum(values: Array) -> Array:
     """Return ``log(sum(exp(values)))`` over the first axis."""
     xp = backend_for(values).xp
@@ -122,9 +113,8 @@ def fit(
 ) -> Fit[ContextModel]:
     """Learn a table of numbers from a sample."""
     size, n_features = sample_size(rows, max_samples), rows.shape[1]
-    size = (
-        size if max_samples is None else min(size, max(_FEWEST_SAMPLED, _MOST_VALUES // n_features))
-    )
+    if max_samples is not None:
+        size = min(size, max(_FEWEST_SAMPLED, _MOST_VALUES // n_features))
     n_trees = check_count("n_estimators", n_estimators)
     check_model_size(
         n_features * (4096 * n_trees + 12 * n_features + 16 * size),
@@ -147,7 +137,7 @@ def learn(
     """
     X, count = X.astype(np.float64, copy=False), X.shape[1] - len(n_levels)
     scaling = _fit_scaling(X, count)
-    z, is_gap = _by_column(rescale(X, scaling)), _by_column(~np.isfinite(X))
+    z, is_gap = transposed(rescale(X, scaling)), transposed(~np.isfinite(X))
     slots = slots_of(z[count:], is_gap[count:], n_levels[:, None].astype(np.int32)).astype(int)
     z, is_gap = np.where(is_gap[:count], np.nan, z[:count]), is_gap[:count]
     categories, numbers, judged, surprises = None, None, None, []
@@ -167,9 +157,8 @@ def learn(
         sample = Sample(filled, is_gap, unit, slots, n_levels + 2, candidates)
         numbers, judged = fit_numbers(sample, forms, corrections.draw(rng, n_trees, len(X)), n_jobs)
         surprises.insert(0, judged.surprise)
-    return ContextModel(scaling, numbers, categories), Cells(
-        np.concat(surprises), z, is_gap, judged, None, None
-    )
+    cells = Cells(np.concat(surprises), z, is_gap, judged, None, None)
+    return ContextModel(scaling, numbers, categories), cells
 
 
 def _fit_scaling(X: HostArray, n_numbers: int) -> Scaling:

@@ -28,13 +28,13 @@ class Guesses(NamedTuple):
 
     def of(self, forms: Forms, values: tuple[Array, ...], is_gap: Array) -> tuple[Array, Array]:
         """Return the warped guess and its doubt, from the values in each form."""
-        xp, gaps = backend_for(is_gap).xp, backend_for(is_gap).xp.astype(is_gap, self.doubts.dtype)
+        xp = backend_for(is_gap).xp
+        gaps = xp.astype(is_gap, self.doubts.dtype)
         terms = take(xp.concat(values), self.predictors + self.form * self.form.shape[0])
         guess = by_halves(operator.add, terms * self.weights, 1) + self.intercept
         doubt = by_halves(operator.add, take(gaps, self.predictors) * self.doubts, 1)
-        return xp.minimum(
-            xp.maximum(forms.warped_from(guess, self.form), self.low), self.high
-        ), doubt
+        warped = forms.warped_from(guess, self.form)
+        return xp.minimum(xp.maximum(warped, self.low), self.high), doubt
 
     def check_for(self, count: int) -> None:
         check_integers("form", self.form, range(3), count, 1)

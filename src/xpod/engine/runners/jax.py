@@ -21,10 +21,10 @@ from xpod.engine.runners.base import HostBlocks, Runner
 
 _MOST_CPU_ROWS = 2**14
 _FEWEST_ROWS = 16
-# A model that is an argument must be recognised at each call. That takes as long as this much
-# of a model's work does in the Array API form: for the call, and for each byte of the model.
+# A callback must recognise a model that is an argument at each call. This is the cost, for the
+# call and for each byte of the model, in units of `Cost.work` in the Array API form.
 _WORK_FOR_A_CALL, _WORK_FOR_A_BYTE = 2**20, 4
-_GATHERING = 16  # times as slow, in that form, is the work of many members that each gather
+_GATHERING = 16  # in that form, an ensemble whose members gather is this many times slower
 
 
 class JaxRunner(Runner):
@@ -49,10 +49,8 @@ class JaxRunner(Runner):
 
     def block_rows(self, model: BlockModel, n_features: int) -> int:
         rows = max(_FEWEST_ROWS, super().block_rows(model, n_features))
-        return (
-            1
-            << (rows if self.backend.is_accelerator else min(rows, _MOST_CPU_ROWS)).bit_length() - 1
-        )
+        rows = rows if self.backend.is_accelerator else min(rows, _MOST_CPU_ROWS)
+        return 1 << (rows.bit_length() - 1)  # rounded down to a power of two
 
     def score_array(self, model: BlockModel, X: Array, advance: Callable[[int], Any]) -> Array:
         n_rows, rows = X.shape[0], self.block_rows(model, X.shape[1])

@@ -10,7 +10,7 @@ from xpod.engine.runners.base import HostBlocks, Runner
 
 # A block takes milliseconds: long beside Python's overhead, short beside a Ctrl-C.
 _BLOCK_WORK = 2**29
-# Less work than this is done sooner than a thread starts.
+# Less work than this takes less time than starting a thread.
 _THREAD_WORK = 2**25
 _FUSED_ROWS = range(64, 2**16)
 _PORTABLE_ROWS = 4096
@@ -36,13 +36,9 @@ class NumpyRunner(Runner):
         if self.backend.is_fused:
             held = n_features + model.cost.held  # a block may need converting
             rows = min(rows, max(1, get_config().working_bytes // (32 * held * threads)))
+            threads = min(threads, max(1, n_rows * work // _THREAD_WORK))
         else:
             rows = min(rows, _PORTABLE_ROWS, self.block_rows(model, n_features))
-        threads = (
-            min(threads, max(1, n_rows * work // _THREAD_WORK))
-            if self.backend.is_fused
-            else threads
-        )
         rows = min(rows, max(-(-n_rows // threads), _FUSED_ROWS.start))
         run_in_threads(
             lambda start: score_block(start, min(start + rows, n_rows)),
