@@ -96,12 +96,13 @@ class Bench:
         series = np.sin(np.arange(4 * len(X), dtype=np.float32) / 16)[:, None]
         series += X[:, :4].reshape(-1, 1) / 10
         for detector, rows in (xpod.AnomalyDetector(), X), (TimeSeriesDetector(), series):
-            name, shape = type(detector).__name__, "{:,} x {}".format(*rows.shape)
-            for where, given in ("device", self.backend.from_host(rows)), ("processor", rows):
+            on_card, on_host = self.backend.from_host(rows), rows[: len(rows) // 4]
+            for where, given in ("device", on_card), ("processor", on_host):
+                cells = type(detector).__name__, "{:,} x {}".format(*given.shape)
                 fit = self.seconds(detector.fit, given)
                 rate = self.rate(detector.decision_function, given)
-                report.row(name, shape, f"on the {where}", f"{rate:,.3f}", "")
-                report.row(name, shape, f"fit on the {where}, seconds", f"{fit:,.3f}", "")
+                report.row(*cells, f"on the {where}", f"{rate:,.3f}", "")
+                report.row(*cells, f"fit on the {where}, seconds", f"{fit:,.3f}", "")
 
     def peers(self, name, detector, X):
         """Yield the peers: a label, a scoring function and its rows."""
