@@ -302,3 +302,21 @@ def test_a_small_category_is_not_paired_with_numbers_that_say_nothing_of_it(rng)
     carrier = rng.choice(list("ABCDEF"), 20_000, p=[0.5, 0.492, *[0.002] * 4])
     table = {"carrier": carrier, "delay": rng.exponential(15, 20_000), "km": rng.random(20_000)}
     assert fitted(table, contamination=0.01).labels_[carrier > "B"].mean() < 0.05
+
+
+@pytest.mark.parametrize("wild", [-700, 7000])
+@pytest.mark.parametrize("share", [0.01, 0.03, 0.06])
+def test_many_wild_values_are_clear_cases_and_hide_nothing(share, wild, rng):
+    kg, count = rng.normal(70, 1, 3000), int(3000 * share)
+    kg[:count], kg[count] = rng.normal(wild, 20, count), 77.5
+    result = fitted({"kg": kg, "age": rng.normal(size=3000)}, contamination=0.1).result_
+    assert_array_equal(np.flatnonzero(result.is_clear), np.arange(count + 1))
+
+
+@pytest.mark.parametrize("dear", [9, 900])
+@pytest.mark.parametrize("share", [0.005, 0.04])
+def test_far_values_that_a_category_explains_are_no_clear_cases(share, dear, rng):
+    product = rng.choice(["pen", "ink", "desk"], 3000, p=[0.5, 0.5 - share, share])
+    price = np.where(product == "desk", dear, 3) * rng.normal(1, 0.05, 3000)
+    result = fitted({"product": product, "price": price}).result_
+    assert result.n_clear <= 1  # the dearest desk may stand out among the desks

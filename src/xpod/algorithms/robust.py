@@ -6,7 +6,9 @@ such as -9999 is wild, and the long tail of a skewed column is not.
 
 from typing import NamedTuple
 
-from xpod._typing import Array
+import numpy as np
+
+from xpod._typing import Array, HostArray
 from xpod.backends import backend_for
 from xpod.engine.padding import filled
 
@@ -43,6 +45,12 @@ def robust_scale(deviations: Array, n_real: Array | None = None) -> RobustScale:
     kept *= kept
     spread = xp.sqrt(xp.sum(kept, axis=0) / count) * unit
     return RobustScale(spread, xp.where(ordinary > 0, _GAP * ordinary, xp.inf))
+
+
+def is_wild(values: HostArray) -> HostArray:
+    """Say which of one column's values are wild."""
+    halves = values / 2 - np.partition(values, len(values) // 2)[len(values) // 2] / 2
+    return np.abs(halves) > robust_scale(halves[:, None]).reach  # type: ignore[no-any-return]
 
 
 def _farthest_ordinary(distances: Array, farthest: Array, n_real: Array | None) -> Array:

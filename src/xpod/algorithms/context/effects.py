@@ -8,6 +8,9 @@ from xpod._typing import HostArray
 
 MOST_EFFECTS = 2
 _LEAST_GAIN = 0.02  # an effect must remove this share of the error
+_LEAST_GROSS_GAIN, _LEAST_NATS = 0.1, 6.0  # or both this share and this much of the gross error
+_GROSS = 1.5  # typical errors, from which an error is gross
+_EXACT = 0.01  # of the column's spread; no smaller error is gross
 _FEWEST_ROWS = 2  # a level with fewer has no effect
 
 
@@ -31,6 +34,12 @@ def typical_error(errors: HostArray) -> float:
     return float(ordered[np.array([5, 7, 9]) * len(ordered) // 10].sum())
 
 
+def _gross_error(errors: HostArray, typical: float) -> float:
+    """Return the summed logarithms by which errors pass about five deviations."""
+    limit = max(_GROSS * typical, _EXACT)
+    return float(np.log(np.abs(errors[np.abs(errors) > limit]) / limit).sum())
+
+
 def fit_effects(
     errors: HostArray, slots: dict[int, HostArray], n_slots: HostArray
 ) -> tuple[list[Effect], float]:
@@ -41,10 +50,17 @@ def fit_effects(
         order = np.argsort(errors)
         tried = [_medians(name, own, n_slots[name], errors, order) for name, own in untried.items()]
         sizes = [typical_error(errors - effect.left_out) for effect in tried]
-        if min(sizes) >= (1 - _LEAST_GAIN) * left:
-            break
-        effects.append(best := tried[int(np.argmin(sizes))])
-        errors, left = errors - best.left_out, min(sizes)
+        chosen = int(np.argmin(sizes))
+        if sizes[chosen] >= (1 - _LEAST_GAIN) * left:
+            # A small level with values of its own does not show in the typical error.
+            gross = _gross_error(errors, left)
+            harmless = [at for at, size in enumerate(sizes) if size <= (1 + _LEAST_GAIN) * left]
+            rests = {at: _gross_error(errors - tried[at].left_out, left) for at in harmless}
+            chosen = min(rests, key=rests.__getitem__, default=-1)
+            if chosen < 0 or gross - rests[chosen] < max(_LEAST_NATS, _LEAST_GROSS_GAIN * gross):
+                break
+        effects.append(best := tried[chosen])
+        errors, left = errors - best.left_out, sizes[chosen]
         del untried[best.category]
     return effects, left
 

@@ -34,6 +34,8 @@ _TIGHT, _LOOSE = 0.08, 0.25  # the error of the best predicted column, as a shar
 _LOCAL_HANDICAP = 0.4  # anomalies in the training rows hide each other from their neighbours
 _SHARPNESS = 3.0
 _FAR_SHARE, _LEAST_FAR, _FAR_WEIGHT = 0.01, 4.0, 3.5
+# Rows that lie far out together are no clear cases for that alone, so their score all but stops.
+_THINNEST_GROUP, _GROUP_SLOPE = 20.0, 0.05
 _LEAST_SPREAD = 0.05  # all members' scores are in units near 1, so anything less is no signal
 _LARGEST = 1e15
 _N_TREES = 4
@@ -77,19 +79,23 @@ class Density(NamedTuple):
         )
         return backend_for(plain).xp.stack(scores)
 
+    def _standardised(self, scores: Array) -> Array:
+        return (backend_for(scores).xp.minimum(scores, _LARGEST) - self.medians) / self.spreads
+
     def thinness(self, scores: Array) -> Array:
         """Return the larger of the two global members' mean and the local one, standardised."""
         xp = backend_for(scores).xp
-        grids, subsamples, local = xp.unstack(
-            (xp.minimum(scores, _LARGEST) - self.medians) / self.spreads
-        )
+        grids, subsamples, local = xp.unstack(self._standardised(scores))
         both = xp.stack([(grids + subsamples) / 2, local - _LOCAL_HANDICAP])
         return soft_maximum(both * _SHARPNESS) / _SHARPNESS
 
     def term(self, scores: Array) -> Array:
-        """Return the density's part of the score. It rises slowly until a row is far out."""
+        """Return the density's part of the score. It rises slowly until a row is far and alone."""
         xp, thinness = backend_for(scores).xp, self.thinness(scores)
-        return xp.asinh(thinness) + _FAR_WEIGHT * xp.log(xp.maximum(thinness / self.far, 1.0))
+        alone = xp.minimum(thinness, self._standardised(scores)[2, :])
+        bounded = xp.asinh(xp.minimum(thinness, xp.maximum(alone, _THINNEST_GROUP)))
+        rising = bounded + _GROUP_SLOPE * (xp.asinh(thinness) - bounded)
+        return rising + _FAR_WEIGHT * xp.log(xp.maximum(alone / self.far, 1.0))
 
     def check_for(self, n_numbers: int) -> None:
         for member in self[:3]:

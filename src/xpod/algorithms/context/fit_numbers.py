@@ -22,6 +22,7 @@ from xpod.algorithms.context.numbers import (
 from xpod.algorithms.context.quantiles import bulk
 from xpod.algorithms.context.rarity import WEIGHT, rarity
 from xpod.algorithms.context.tails import Tails, fit_tail
+from xpod.algorithms.robust import is_wild
 from xpod.backends.threads import map_in_threads
 
 _MOST_RELATED = 6
@@ -108,9 +109,14 @@ class _Learner:
         sample, y = self.sample, self.values[WARPED][column]
         # A column of nothing but gaps counts as constant.
         known = np.flatnonzero(~sample.is_gap[column] | sample.is_gap[column].all())
-        low, high = (float(end[0]) for end in bulk(y[known], 0.001))
-        reach = low - (high - low) / 2, high + (high - low) / 2
-        guess, effects = self._first_guess(column, known, reach)
+        guess, effects, reach = self._first_guess(column, known)
+        # A wild value teaches nothing, unless the rest of its row explains it.
+        is_apart = is_wild(sample.z[column, known])
+        if is_apart.any():
+            is_apart &= is_wild((y - guess.values)[known] - sum(each.left_out for each in effects))
+        wild, known = known[is_apart], known[~is_apart]
+        if len(wild):
+            guess, effects, reach = self._first_guess(column, known)
 
         expected, doubt = guess.values.copy(), guess.doubts @ sample.is_gap[guess.predictors]
         shifts, unlearned = np.zeros((self.n_effects, len(y))), np.zeros(len(known))
@@ -143,6 +149,7 @@ class _Learner:
         spread = np.zeros(len(y))
         # A fit is closer to its own rows than to new ones.
         spread[known] = own_spread * (1 - len(guess.predictors) / len(known))
+        spread[wild] = spread[known].mean()
 
         # Trees learn the stairs of a column of whole numbers, but not just where each one starts.
         stair = min(_usual_gap(y[known]) * _STAIR_SHARE, typical_error(errors))
@@ -156,10 +163,12 @@ class _Learner:
         )
 
     def _first_guess(
-        self, column: int, known: HostArray, reach: tuple[float, float]
-    ) -> tuple[_Guess, list[Effect]]:
-        """Return the better of the median and the best linear guess, each with its effects."""
+        self, column: int, known: HostArray
+    ) -> tuple[_Guess, list[Effect], tuple[float, float]]:
+        """Return the better of the median and the best linear guess, its effects and its range."""
         sample, y = self.sample, self.values[WARPED][column]
+        low, high = (float(end[0]) for end in bulk(y[known], 0.001))
+        reach = low - (high - low) / 2, high + (high - low) / 2
         own, none = Forms(*(field[column] for field in self.forms)), np.zeros(0)
         is_positive = np.mean(sample.z[column, known] > own.zero) >= 0.9
         linear = []
@@ -179,7 +188,7 @@ class _Learner:
         slots = {int(each): sample.slots[each, known] for each in sample.candidates[column]}
         fits = [fit_effects((y - guess.values)[known], slots, sample.n_slots) for guess in guesses]
         best = int(np.argmin([error for _, error in fits]))
-        return guesses[best], fits[best][0]
+        return guesses[best], fits[best][0], reach
 
 
 def _usual_gap(y: HostArray) -> float:

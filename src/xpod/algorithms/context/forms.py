@@ -6,7 +6,7 @@ import numpy as np
 
 from xpod._typing import Array, HostArray
 from xpod.algorithms.context.quantiles import rank_below
-from xpod.algorithms.robust import robust_scale
+from xpod.algorithms.robust import is_wild, robust_scale
 from xpod.backends import backend_for
 from xpod.savable import check_floats, require, saved_as
 
@@ -18,6 +18,7 @@ _LESS_SKEW = 0.1  # a warp must lower the skew by this much
 _KNEES = (0.2, 2), (0.02, 2), (0.01, 64)
 _CONSTANT_SPREAD = 5e-4  # of its size: far more than a trip through float32 or text changes
 _LARGEST_LOG = 60.0
+_FAR_GROUP = 6  # wild values
 
 
 @saved_as("record.context_forms")
@@ -84,6 +85,9 @@ def _fit_column(z: HostArray, zero: float) -> tuple[float, ...]:
         tried = sizes[int(share * len(sizes))] / divisor
         if (skew := _skew(np.arcsinh((marks - zero) / tried))) < least_skew:
             knee, least_skew = tried, skew + _LESS_SKEW / 2
+    if not knee and np.count_nonzero(is_wild(ordered)) >= _FAR_GROUP:
+        # They may be a class, such as a dear product, whose errors are in proportion to its size.
+        knee = 2 * sizes[int(0.85 * len(sizes))]
     ordered = np.arcsinh((ordered - zero) / knee) if knee else ordered
     centre = ordered[len(ordered) // 2]
     spread = robust_scale((ordered - centre)[:, None]).spread[0]
