@@ -52,8 +52,9 @@ def test_lanes_overlap_and_share_no_buffer(rng, monkeypatch):
         assert X.lane is current.lane
         return X.pinned.sum(axis=1)
 
-    monkeypatch.setattr(module, "cupy", SimpleNamespace(empty=OnCard, asnumpy=np.array))
-    monkeypatch.setattr(module, "cupyx", SimpleNamespace(empty_pinned=np.empty))
+    pinning = SimpleNamespace(empty_pinned=np.empty, empty_like_pinned=np.empty_like)
+    monkeypatch.setattr(module, "cupy", SimpleNamespace(empty=OnCard, asnumpy=np.positive))
+    monkeypatch.setattr(module, "cupyx", pinning)
     monkeypatch.setattr(module, "_streams", lambda number: [Lane(), Lane()])
     monkeypatch.setattr(module, "_LANE_BYTES", 100 * 3 * 4)
     X, scores = np.asfortranarray(rng.integers(99, size=(555, 3))), np.zeros(555)

@@ -218,4 +218,4 @@ def _spread(keys: Array, values: Array, radices: Array, capacity: int) -> tuple[
     cells = xp.prod(radices, axis=1, dtype=xp.int32)
     starts = 1 + xp.cumulative_sum(cells, dtype=xp.int32) - cells
     places = xp.reshape(xp.maximum(keys, 0) + starts[:, None], (-1,))
-    return starts, fill_table(places, xp.reshape(values, (-1,)), capacity, capacity)
+    return starts, fill_table(places, xp.reshape(values, (-1,)), capacity)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from xpod._typing import Array
 from xpod.backends import backend_for
+from xpod.kernels.distances import transposed
 from xpod.kernels.ensembles import Cost, sum_members
 from xpod.kernels.fusion import primitive
 from xpod.kernels.indexing import take, take_own
@@ -99,7 +100,7 @@ def look_up(X: Array, scaling: Scaling, grids: Grids) -> Array:
     backend = backend_for(X)
     xp = backend.xp
     z, zeros = rescale_rows(X, scaling)
-    by_column = xp.reshape(xp.reshape(z.T, (-1,)), z.T.shape)  # in memory too
+    by_column = transposed(z)
 
     def cell_values(*arrays: Array) -> Array:
         group = Grids(*arrays)

@@ -45,13 +45,11 @@ def count_cells(
 
 
 @primitive
-def fill_table(places: Array, values: Array, used: int, length: int) -> Array:
-    """Return zeros, with `values` at the ascending `places`, which are all below `used`."""
-    backend = backend_for(places)
-    xp, cells = backend.xp, positions(used, places)
+def fill_table(places: Array, values: Array, length: int) -> Array:
+    """Return zeros, with `values` at the ascending `places`."""
+    xp, cells = backend_for(places).xp, positions(length, places)
     entry = xp.minimum(xp.searchsorted(places, cells), places.shape[0] - 1)
-    table = xp.where(take(places, entry) == cells, take(values, entry), 0.0)
-    return xp.concat([table, xp.zeros(length - used, dtype=table.dtype, device=backend.device)])
+    return xp.where(take(places, entry) == cells, take(values, entry), 0.0)
 
 
 def sort_keys(keys: Array) -> tuple[Array, Array]:

@@ -33,12 +33,6 @@ def shrunk_rows(X: Array, scaling: Scaling) -> tuple[Array, Array, Array]:
     return z / shrink[:, None], zeros, shrink
 
 
-def shrunk_columns(X: Array, scaling: Scaling) -> tuple[Array, Array, Array]:
-    """Return `shrunk_rows` with the rows as (columns, rows)."""
-    z, zeros, shrink = shrunk_rows(X, scaling)
-    return transposed(z), zeros, shrink
-
-
 def transposed(z: Array) -> Array:
     """Return a matrix transposed, in memory too."""
     xp = backend_for(z).xp

@@ -39,7 +39,7 @@ def count_cells(
     return keys.reshape(count, 1, -1), counts, order
 
 
-def fill_table(places: HostArray, values: HostArray, used: int, length: int) -> HostArray:
+def fill_table(places: HostArray, values: HostArray, length: int) -> HostArray:
     """Fused form of `kernels.counting.fill_table`."""
     table = np.zeros(length, values.dtype)
     table[places] = values

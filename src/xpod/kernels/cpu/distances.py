@@ -28,7 +28,7 @@ def float_limits(dtype: DType) -> tuple[float, float]:
 
 @inlined
 def shrink_far_rows(tile: HostArray, width: int, per_limit: float) -> Any:
-    """Shrink a tile's rows as `kernels.distances.shrunk_columns` does, and return by how much."""
+    """Shrink a tile's rows as `kernels.distances.shrunk_rows` does, and return by how much."""
     like = registers(tile, 4)
     reach = like
     for column in range(width):
