@@ -31,16 +31,23 @@ def related(n_rows, n_columns, rng):
     return shared + rng.standard_normal((n_rows, n_columns))
 
 
-def beside_scikit_learn(table):
+def without_repeats(table, rng):
+    """Move each row's dates by its own time. A fit does not score the copies of a sampled row."""
+    shift = pd.to_timedelta(rng.integers(3600, size=len(table)), "s").to_numpy()
+    return table.assign(**{name: table[name] + shift for name in table.select_dtypes("datetime")})
+
+
+def beside_scikit_learn(tables):
     report = Report("Fit and score", ["Rows", "Seconds", "One-hot and a forest", "Ratio", "Target"])
+    for name, table in tables.items():
 
-    def peer():
-        X = one_hot(table)
-        return IsolationForest(n_jobs=-1, random_state=0).fit(X).score_samples(X)
+        def peer(table=table):
+            X = one_hot(table)
+            return IsolationForest(n_jobs=-1, random_state=0).fit(X).score_samples(X)
 
-    ours, theirs = best_times(partial(fit, table), peer)
-    target = report.target(theirs / ours, least=2)
-    report.row(f"{len(table):,}", f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}", target)
+        ours, theirs = best_times(partial(fit, table), peer)
+        cells = f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}"
+        report.row(f"{len(table):,} {name}", *cells, report.target(theirs / ours, least=2))
     return report.missed
 
 
@@ -105,7 +112,8 @@ def main():
     table = pd.read_parquet(arguments.table).sample(
         rows, replace=True, random_state=0, ignore_index=True
     )
-    missed = beside_scikit_learn(table) + on_frames(table) + model_size(rng)
+    tables = {"drawn again": table, "without repeats": without_repeats(table, rng)}
+    missed = beside_scikit_learn(tables) + on_frames(table) + model_size(rng)
     missed += as_it_grows([(n_rows, COLUMNS) for n_rows in (rows // 5, rows, 5 * rows)], rng)
     return missed + as_it_grows([(rows // 100, width) for width in (10, 100, 1000)], rng)
 

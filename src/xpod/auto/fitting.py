@@ -129,7 +129,13 @@ def _score_all(
         journal.check_cancelled()
         values = pipeline.reader.read(block)
         keys = row_keys(values)
-        parts.append((substitute(pipeline.score_values(values), keys, known), keys))
+        if home is HOST:  # a device would wait, or compile again, for the number of other rows
+            scores = substitute(np.full(len(keys), np.inf), keys, known)
+            if (is_new := scores == np.inf).any():
+                scores[is_new] = pipeline.score_values(values if is_new.all() else values[is_new])
+        else:
+            scores = substitute(pipeline.score_values(values), keys, known)
+        parts.append((scores, keys))
     scores, keys = map(home.xp.concat, zip(*parts, strict=True))
     return scores, keys
 
