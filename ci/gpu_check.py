@@ -159,11 +159,12 @@ def main():
         benchmark = "-c", start, "--trial"
     else:
         runs, benchmark = runs_on_a_card(files), ("-m", "bench.gpu")
-    results = run_together(runs, began + SECONDS * TEST_SHARE)
-    results |= run_together([("benchmark", [sys.executable, *benchmark], {})], began + SECONDS)
+    seconds = SECONDS * (3 if options.stand_in else 1)  # which depends on the processor
+    results = run_together(runs, began + seconds * TEST_SHARE)
+    results |= run_together([("benchmark", [sys.executable, *benchmark], {})], began + seconds)
     if not options.stand_in:
         results |= run_together(
-            [("interfaces", [sys.executable, *INTERFACES], {})], began + SECONDS
+            [("interfaces", [sys.executable, *INTERFACES], {})], began + seconds
         )
     sections = [
         f"# {name}: {'passed' if is_fine else 'FAILED'}\n\n{printed}"
