@@ -1,6 +1,7 @@
 """What only a GPU can show. The parity tests run there too, through the xp fixture."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -10,6 +11,9 @@ import xpod
 from tests.detectors.variants import VARIANTS
 from tests.libraries import assert_parity
 from xpod.backends import backend_for
+from xpod.data.rows import DeviceRows
+from xpod.engine.executor import Executor
+from xpod.engine.scorer import Scorer
 
 LANE_BYTES = "xpod.engine.runners.cupy._LANE_BYTES"  # lowered, for several blocks
 
@@ -157,3 +161,19 @@ def test_pinned_rows_are_read_where_they_lie(card, rng, monkeypatch):
     if not card.is_stand_in:  # which cannot tell pinned memory
         monkeypatch.delattr(cupyx, "empty_pinned")
     assert_array_equal(detector.decision_function(pinned), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_library_that_lends_its_rows_gets_scores_and_errors(card, dtype, rng):
+    cupy_itself = backend_for(card(np.zeros(1)))
+
+    class Lending(type(cupy_itself)):
+        lender, lent, adopt = cupy_itself, staticmethod(nullcontext), staticmethod(np.copy)
+
+    home, X = Lending.current(), rng.normal(size=(300, 3)).astype(dtype)
+    detector = xpod.LeSiNNDetector().fit(X)
+    scores = Scorer(detector.model_).score(DeviceRows(card(X), home), Executor())
+    assert_parity(scores.get(), detector.decision_function(X))
+    X[7, 1] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 7, column 1"):
+        Scorer(detector.model_).score(DeviceRows(card(X), home), Executor())
