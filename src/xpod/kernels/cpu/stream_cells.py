@@ -19,6 +19,7 @@ from xpod.kernels.cpu.tiles import load_columns, rescaled, units_of
 from xpod.kernels.cpu.vectors import (
     Code,
     emits,
+    floor,
     gather,
     lane_sum,
     lanes,
@@ -94,11 +95,6 @@ def _compiled_for_one_row() -> Any:
     return _rank_packed.compile(tuple(map(numba.typeof, arguments)))
 
 
-@operation
-def _floor(_: Any, vector: Any) -> Any:
-    return emits(vector(vector), lambda code: code.math("floor", vector, code.values[0]))
-
-
 @inlined
 def _add_digit(key: Any, z: Any, slope: Any, intercept: Any, radix: Any) -> Any:
     """Extend keys by one axis. Outside the grid a key turns negative, and stays so.
@@ -106,7 +102,7 @@ def _add_digit(key: Any, z: Any, slope: Any, intercept: Any, radix: Any) -> Any:
     Keys are floats, which takes half the time of integers.
     """
     position = multiply_add(z, slope, intercept)
-    return where(within(position, radix), multiply_add(key, radix, _floor(position)), -1.0)
+    return where(within(position, radix), multiply_add(key, radix, floor(position)), -1.0)
 
 
 @inlined
