@@ -48,8 +48,8 @@ def write_series_report(
     n_steps, n_channels = series.values.shape
 
     def plot(width: float, around: int | None = None) -> str:
-        draw = partial(series_plots.plot_series, detector, series, around=around, result=result)
-        return picture(lambda figure: draw(figure=figure), width, 4)
+        draw = partial(series_plots.draw_series, series, result, positions, around)
+        return picture(draw, width, 4)
 
     note = "Spans are shaded, and clear cases darker. The dashed line is the threshold."
     note += " A clear case reaches the dotted one." * (result.n_clear > 0)

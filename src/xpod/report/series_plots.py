@@ -57,11 +57,23 @@ def plot_series(
         With one Axes for each channel, and a last one for the score.
     """
     result = detector.assess() if result is None else result
-    spans = list(enumerate(result.intervals(as_rows=True), 1))
+    spans = result.intervals(as_rows=True)
     if around is not None and not 1 <= around <= len(spans):
         raise ValueError(f"around must be the rank of one of {len(spans)} spans, got {around!r}.")
     series = as_series(X, detector.schema_, getattr(detector, "by", None))
+    return draw_series(series, result, spans, around, figure)
+
+
+def draw_series(
+    series: Series,
+    result: SeriesResult,
+    positions: list[Interval],
+    around: int | None,
+    figure: Figure | None,
+) -> Figure:
+    """Draw as `plot_series` does. `positions` are the result's ranked spans, as rows."""
     style.check_same_rows(series.values.shape[0], result.scores.shape[0])
+    spans = list(enumerate(positions, 1))
     rows = np.arange(series.values.shape[0]) if series.order is None else series.order
     step_of, focus = series.by_row(np.arange(len(rows))), spans[(around or 1) - 1 :][:1]
     shown = _steps_shown(series, step_of, focus[0][1] if focus else None, is_close=bool(around))
