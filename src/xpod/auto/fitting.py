@@ -57,8 +57,9 @@ def fit(
             reader.refuse_to_save()  # now, not after the work
         sample = read_sample(reader, table, options.sample_rows)
     with table.home.active():
+        on_host = to_host(sample)
         with journal.stage(f"fit_{config.mode}"):
-            pipeline, sample_scores = _learn(reader, to_host(sample), table, config, journal)
+            pipeline, sample_scores = _learn(reader, on_host, table, config, journal)
             scores, keys = _score_all(pipeline, table, sample, sample_scores, journal)
         with journal.stage("build_result"):
             training = TrainingScores(deliver(scores, table.home))
@@ -66,7 +67,7 @@ def fit(
             result = _draft_result(
                 pipeline, table, training.scores, count_repeated(table, reader.schema, keys)
             )
-            projection = fit_projection(reader, to_host(sample), options.embedding_rows)
+            projection = fit_projection(reader, on_host, options.embedding_rows)
             rule, labels = fit_threshold(training, config.contamination)
             fitted = Fitted(pipeline, projection, result).with_threshold(
                 rule.value, labels, config.contamination

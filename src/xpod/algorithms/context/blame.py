@@ -31,10 +31,10 @@ class Verdicts(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def blame(model: ContextModel, X: HostArray, material: float) -> Verdicts:
-    """Judge rows on the host. A cell that is `material` deviations off may be a culprit."""
+def blame(model: ContextModel, X: HostArray, cells: Cells, material: float) -> Verdicts:
+    """Judge rows on the host, given their `cells`. One `material` deviations off is a suspect."""
     X = np.array(X, np.float64)
-    verdicts = _verdicts(model, X, model.cells(X))
+    verdicts = _verdicts(model, X, cells)
     rows, is_open = np.arange(len(X)), np.ones(X.shape, bool)
     for _ in range(_MOST_CULPRITS):
         strength = np.abs(verdicts.z[rows]) * is_open[rows]
@@ -104,11 +104,11 @@ def _verdicts(model: ContextModel, X: HostArray, cells: Cells) -> Verdicts:
 
 
 @np.errstate(all="ignore")
-def extremes(model: TableModel, X: HostArray) -> HostArray:
+def extremes(model: TableModel, cells: Cells) -> HostArray:
     """Return each number's own z-score, in the rows whose score comes more from the density."""
-    found = np.zeros(X.shape)
+    found = np.zeros(cells.surprise.T.shape)
     if model.density is not None and model.numbers is not None:
-        cells, factor = model.context.cells(X), model.density.subsamples.scaling.factor
+        factor = model.density.subsamples.scaling.factor
         by_context, by_density = model.terms(cells)
         plain, warped = density_input(model.context, cells)
         plain = (plain - model.numbers.forms.median.T) * factor

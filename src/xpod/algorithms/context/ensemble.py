@@ -79,20 +79,21 @@ class Density(NamedTuple):
         )
         return backend_for(plain).xp.stack(scores)
 
-    def _standardised(self, scores: Array) -> Array:
-        return (backend_for(scores).xp.minimum(scores, _LARGEST) - self.medians) / self.spreads
+    def thinness(self, scores: Array) -> tuple[Array, Array]:
+        """Return the larger of the two global members' mean and the local one, and the local one.
 
-    def thinness(self, scores: Array) -> Array:
-        """Return the larger of the two global members' mean and the local one, standardised."""
+        Both are standardised.
+        """
         xp = backend_for(scores).xp
-        grids, subsamples, local = xp.unstack(self._standardised(scores))
+        standardised = (xp.minimum(scores, _LARGEST) - self.medians) / self.spreads
+        grids, subsamples, local = xp.unstack(standardised)
         both = xp.stack([(grids + subsamples) / 2, local - _LOCAL_HANDICAP])
-        return soft_maximum(both * _SHARPNESS) / _SHARPNESS
+        return soft_maximum(both * _SHARPNESS) / _SHARPNESS, local
 
     def term(self, scores: Array) -> Array:
         """Return the density's part of the score. It rises slowly until a row is far and alone."""
-        xp, thinness = backend_for(scores).xp, self.thinness(scores)
-        alone = xp.minimum(thinness, self._standardised(scores)[2, :])
+        xp, (thinness, local) = backend_for(scores).xp, self.thinness(scores)
+        alone = xp.minimum(thinness, local)
         bounded = xp.asinh(xp.minimum(thinness, xp.maximum(alone, _THINNEST_GROUP)))
         rising = bounded + _GROUP_SLOPE * (xp.asinh(thinness) - bounded)
         return rising + _FAR_WEIGHT * xp.log(xp.maximum(alone / self.far, 1.0))
@@ -200,7 +201,7 @@ def fit_table(
     spreads = np.maximum(upper(own, 0.1)[:, None] - medians, _LEAST_SPREAD)
     density = Density(fits[0].model, fits[1].model, fits[2].model, medians, spreads, None)
     density = density._replace(
-        far=np.asarray(max(upper(density.thinness(own), _FAR_SHARE), _LEAST_FAR))
+        far=np.asarray(max(upper(density.thinness(own)[0], _FAR_SHARE), _LEAST_FAR))
     )
     return model._replace(density=density), scores + density.term(own)
 

@@ -42,7 +42,9 @@ class ContextExplainer:
     @np.errstate(all="ignore")
     def causes(self, values: HostArray, most: int) -> list[list[Cause]]:
         X = read_variables(self._variables, values).astype(np.float64, copy=False)
-        verdicts, alone = blame(self._model.context, X, MATERIAL_Z), extremes(self._model, X)
+        cells = self._model.context.cells(X)
+        verdicts = blame(self._model.context, X, cells, MATERIAL_Z)
+        alone = extremes(self._model, cells)
         is_extreme = (np.abs(alone) > np.abs(verdicts.z)) & (np.abs(verdicts.z) < MATERIAL_Z)
         z = np.where(is_extreme, alone, verdicts.z)
         strength = np.abs(z)
